@@ -1,0 +1,1 @@
+"""The stateless replicas: API, worker and gateway, and the command line that drives them."""

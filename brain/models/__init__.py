@@ -1,0 +1,1 @@
+"""Models: one adapter a wire protocol, with providers and their quirks as data."""

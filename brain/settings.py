@@ -1,0 +1,182 @@
+"""Settings, from the environment and `longarm.toml`."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from brain.failure import Failure
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("write it as HOST:PORT, such as 127.0.0.1:7420")
+    return host.strip("[]"), int(port)
+
+
+def _address(address: str) -> str:
+    split_address(address)
+    return address
+
+
+Address = Annotated[str, AfterValidator(_address)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Limits(Section):
+    tokens: PositiveInt | None = None
+    cost: PositiveFloat | None = None
+    """US dollars."""
+    steps: PositiveInt | None = None
+    seconds: PositiveFloat | None = None
+    """Time in model calls and running jobs."""
+
+
+class McpServer(Section):
+    url: str
+    description: str = ""
+    headers: dict[str, SecretStr] = {}
+
+
+class Search(Section):
+    provider: Literal["brave", "searxng", "tavily"]
+    api_key: SecretStr | None = None
+    url: str | None = None
+    """The provider's address; `searxng` needs it."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="LONGARM_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+    )
+
+    home: Folder = Field(default_factory=lambda: user_data_path("longarm", appauthor=False))
+    """Holds the embedded database, its secrets and the approver key."""
+    database_url: SecretStr | None = None
+    """Postgres. `up` embeds one if this is not set; `serve` needs it."""
+    redis_url: SecretStr | None = None
+    """Carries wake-ups and deltas between replicas, in place of LISTEN/NOTIFY."""
+    secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
+    """Encrypts the CA's key. `up` makes one; `serve` needs it."""
+    token: SecretStr | None = None
+    """The owner's API token, for server and CLI. `up` makes one; `serve` needs it."""
+    url: str | None = None
+    """Where the CLI connects; the local server by default."""
+    public_url: str | None = None
+    """The base of links, and the one host name served besides loopback."""
+    http_addr: Address = "127.0.0.1:7420"
+    device_addr: Address = "127.0.0.1:7421"
+    public_device_addr: Address | None = None
+    """What daemons dial; `device_addr` by default."""
+    default_device: str | None = None
+    """For sessions that name none; the only paired device by default."""
+    hands_source: str | None = None
+    """What the pairing line installs; wherever the brain came from by default."""
+
+    model: str | None = None
+    """`provider:name`; by default from whichever provider's usual key variable is set."""
+    fallback_model: str | None = None
+    """Takes over a step that the session's model keeps failing."""
+    model_base_url: str | None = None
+    model_api_key: SecretStr | None = None
+    context_window: Annotated[int, Field(ge=2048)] | None = None
+    """Tokens; the model's own by default."""
+    model_stall_seconds: PositiveFloat = 300
+    """An attempt fails after this long without a token."""
+
+    daily_budget: Limits | None = None
+    """For all sessions together, each day in UTC."""
+    foreground_seconds: PositiveFloat = 30
+    """How long a command runs before its call detaches."""
+    modes_dir: Folder | None = None
+    """Custom modes; `modes` inside `home` by default."""
+    mcp: dict[str, McpServer] = {}
+    """MCP servers that the brain reaches over HTTP, by name."""
+    search: Search | None = None
+
+    worker_slots: PositiveInt = 256
+    """Sessions that one worker runs at once."""
+    database_connections: Annotated[int, Field(ge=2)] = 10
+    """The size of each replica's pool."""
+    drain_seconds: Annotated[float, Field(ge=0)] = 20
+    """On SIGTERM, how long model calls in flight may take to finish."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings  # the file's values arrive as arguments
+
+
+def load_settings() -> Settings:
+    """The environment wins over the file. Raises Failure."""
+    path = config_path()
+    try:
+        values: dict[str, Any] = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+    except UnicodeDecodeError:
+        raise Failure(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise Failure(f"Cannot read the settings in {path}: {error}") from None
+    if private := [key for key in values if key.startswith("_")]:  # pydantic's own arguments
+        raise Failure(f"{private[0]} in {path} is not a setting. Remove it.")
+    try:
+        return Settings(**values)
+    except SettingsError as error:
+        raise Failure(f"A setting is not valid JSON: {error}") from None
+    except ValidationError as error:
+        raise Failure(_explain(error, path)) from None
+
+
+def config_path() -> Path | None:
+    """`LONGARM_CONFIG`, else `longarm.toml` in the current folder, else in `LONGARM_HOME`."""
+    if named := os.environ.get("LONGARM_CONFIG"):
+        return Path(named).expanduser()
+    home = os.environ.get("LONGARM_HOME") or user_data_path("longarm", appauthor=False)
+    places = (Path("longarm.toml"), Path(home).expanduser() / "longarm.toml")
+    return next((place for place in places if place.is_file()), None)
+
+
+def _explain(error: ValidationError, path: Path | None) -> str:
+    first = error.errors()[0]
+    parts = [str(part) for part in first["loc"]]
+    name = "LONGARM_" + "__".join(parts).upper()
+    if path and name not in os.environ:
+        name = f"{'.'.join(parts)} in {path} (or {name})"
+    if first["type"] != "extra_forbidden":
+        return f"The setting {name} is wrong: {first['msg'].removeprefix('Value error, ')}."
+    near = difflib.get_close_matches(parts[-1], Settings.model_fields, 1) if len(parts) == 1 else []
+    return f"{name} is not a setting. " + (f"Did you mean {near[0]}?" if near else "Remove it.")

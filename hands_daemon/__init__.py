@@ -1,0 +1,1 @@
+"""The daemon that performs jobs on a device. It knows no session, database or model."""

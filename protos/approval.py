@@ -1,0 +1,37 @@
+"""What an approver signs, and how a signature is checked."""
+
+import base64
+from collections.abc import Iterable
+from contextlib import suppress
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+_PREFIX = "ed25519:"
+
+
+def statement(device: str, job: str, nonce: bytes, action: bytes) -> bytes:
+    """Each part is preceded by its length, so that no two approvals share their bytes."""
+    parts = (b"longarm approval v1", device.encode(), job.encode(), nonce, action)
+    return b"".join(len(part).to_bytes(8, "big") + part for part in parts)
+
+
+def encode_key(key: Ed25519PublicKey) -> str:
+    return _PREFIX + base64.urlsafe_b64encode(key.public_bytes_raw()).decode().rstrip("=")
+
+
+def decode_key(text: str) -> Ed25519PublicKey:
+    """Raises ValueError."""
+    with suppress(ValueError):
+        if text.startswith(_PREFIX):
+            raw = base64.urlsafe_b64decode(text.removeprefix(_PREFIX) + "==")
+            return Ed25519PublicKey.from_public_bytes(raw)
+    raise ValueError("this is not an approver key: give the line that `longarm keys new` printed")
+
+
+def is_signed(signed: bytes, signature: bytes, keys: Iterable[str]) -> bool:
+    for key in keys:
+        with suppress(InvalidSignature, ValueError):
+            decode_key(key).verify(signature, signed)
+            return True
+    return False

@@ -1,0 +1,208 @@
+"""The events of a session's log."""
+
+from typing import ClassVar, Literal
+
+from session_store.values import (
+    EndReason,
+    FileSeen,
+    Image,
+    Json,
+    ToolCall,
+    ToolSpec,
+    Usage,
+    Value,
+)
+
+_TYPES: dict[str, type["Event"]] = {}
+
+
+class Event(Value):
+    """A subclass names its `type`. Fields are only added; any other change raises `version`."""
+
+    type: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: object) -> None:
+        _TYPES[cls.type] = cls
+
+
+class Configured(Event):
+    """The prefix of every request, fixed until the next such event."""
+
+    type = "session.configured"
+    model: str
+    system: str
+    tools: tuple[ToolSpec, ...]
+
+
+class Forked(Event):
+    """What came before is another session's, and so are the jobs and children it left open."""
+
+    type = "session.forked"
+    source: str
+
+
+class TurnStarted(Event):
+    type = "turn.started"
+
+
+class StepStarted(Event):
+    type = "step.started"
+
+
+class UserMessage(Event):
+    type = "user.message"
+    text: str
+    input: str | None = None
+    source: str = "user"
+    """Who added it: `user`, `parent`, `job`, `child`, `device`, `compaction`, `hook:NAME`, …"""
+
+
+class AttemptFailed(Event):
+    type = "attempt.failed"
+    error: str
+    kind: Literal["transient", "overflow", "fatal"]
+    model: str
+    retry_in: float = 0
+    window: int | None = None
+    """After an overflow: the most that the model is now believed to take, in tokens."""
+    usage: Usage = Usage()
+
+
+class AssistantMessage(Event):
+    type = "assistant.message"
+    text: str
+    tool_calls: tuple[ToolCall, ...]
+    model: str = ""
+    stop: Literal["end", "max_tokens", "refusal", "pause"] = "end"
+    opaque: Json | None = None
+    """Reasoning and the like, which goes back as it came, to the same model only."""
+    usage: Usage = Usage()
+
+
+class Work(Value):
+    """A job or a child session that a call started."""
+
+    id: str
+    kind: Literal["job", "child"]
+    label: str
+    device: str | None = None
+    input: str | None = None
+    """For a child: the input whose answer is awaited."""
+
+
+class WorkStarted(Event):
+    type = "work.started"
+    call_id: str
+    work: Work
+
+
+class WorkEnded(Event):
+    """The ending of work that no call was waiting for any more."""
+
+    type = "work.ended"
+    id: str
+    text: str = ""
+    """The result of cancelled work, which the model is not shown."""
+
+
+class ToolResult(Event):
+    type = "tool.result"
+    call_id: str
+    text: str
+    is_error: bool
+    images: tuple[Image, ...] = ()
+    file: FileSeen | None = None
+    detached: bool = False
+    """The call's work carries on, and its ending will be news."""
+    concludes: EndReason | None = None
+
+
+class SubcallsMade(Event):
+    """A tool calls other tools, as a script does. The model sees only the outer result."""
+
+    type = "subcall.made"
+    call_id: str
+    calls: tuple[ToolCall, ...]
+
+
+class SubcallAnswered(Event):
+    type = "subcall.answered"
+    result: ToolResult
+
+
+class Noted(Event):
+    """Sets one of the session's notes, which outlive compaction. None removes it."""
+
+    type = "note.set"
+    key: str
+    value: Json | None
+    shown: str = ""
+    """How to remind the model of it after a compaction; empty if there is no need."""
+
+
+class Entry(Value):
+    """One message that a compaction kept."""
+
+    user: UserMessage | None = None
+    assistant: AssistantMessage | None = None
+    result: ToolResult | None = None
+
+
+class Turn(Value):
+    """The facts about an open turn that its messages do not show."""
+
+    inputs: tuple[str, ...] = ()
+    truncated: bool = False
+    continuations: int = 0
+
+
+class Compacted(Event):
+    """Holds all that a fold needs of the events before it. It is always inside a step."""
+
+    type = "history.compacted"
+    summary: str
+    history: tuple[Entry, ...]
+    config: Configured
+    turn: Turn
+    request: str = ""
+    work: tuple[Work, ...] = ()
+    files: tuple[FileSeen, ...] = ()
+    notes: tuple[Noted, ...] = ()
+    window: int | None = None
+    overflows: int = 0
+    model: str = ""
+    usage: Usage = Usage()
+
+
+class InputsDropped(Event):
+    """Inputs that a cancel took off the inbox, so that nothing accepted vanishes."""
+
+    type = "inputs.dropped"
+    messages: tuple[UserMessage, ...]
+
+
+class TurnEnded(Event):
+    type = "turn.ended"
+    reason: EndReason
+    inputs: tuple[str, ...] = ()
+    detail: str = ""
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+"""What a model's history is made of."""
+
+
+class NewerEvent(Exception):
+    """The log holds an event that only a later release can interpret."""
+
+
+def parse_event(type_: str, version: int, data: str) -> Event | None:
+    """None for a type that this release does not know, which a fold may safely skip."""
+    known = _TYPES.get(type_)
+    if known is None:
+        return None
+    if version > known.version:
+        raise NewerEvent(f"the log has {type_} version {version}; upgrade Longarm to read it")
+    return known.model_validate_json(data)

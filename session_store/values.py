@@ -1,0 +1,95 @@
+"""Values that events, inputs and rows share.
+
+They are stored as JSON without their defaults: a default never changes, and a new field needs one.
+"""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Json = dict[str, Any]
+FinalState = Literal["done", "cancelled", "expired", "denied", "unknown"]
+EndReason = Literal[
+    "completed", "max_tokens", "cancelled", "blocked", "budget", "exhausted", "error"
+]
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def stored(self) -> str:
+        return self.__pydantic_serializer__.to_json(self, exclude_defaults=True).decode()
+
+
+class ToolSpec(Value):
+    name: str
+    description: str
+    parameters: Json
+
+
+class ToolCall(Value):
+    id: str
+    name: str
+    arguments: str
+    """The model's own text, which may not be JSON."""
+    opaque: Json | None = None
+    """Provider fields that go back as they came, to the same model only."""
+
+
+class Image(Value):
+    media_type: str
+    data: str
+    """Base64."""
+
+
+class Usage(Value):
+    input: int = 0
+    """Every prompt token, the cached ones included."""
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cost: float = 0
+    """US dollars; 0 for a model with no known price."""
+    seconds: float = 0
+
+
+class Budget(Value):
+    tokens: int | None = None
+    cost: float | None = None
+    steps: int | None = None
+    seconds: float | None = None
+    """Time in model calls and running jobs. Waiting for a device or a person is free."""
+
+
+class SessionSpec(Value):
+    """What a session was asked to be when it was made."""
+
+    mode: str = "standard"
+    device: str | None = None
+    cwd: str | None = None
+    model: str | None = None
+    budget: Budget | None = None
+    depth: int = 0
+    """How many sessions wait above this one."""
+    options: Json = {}
+    """For the mode to read."""
+
+
+class FileSeen(Value):
+    """A file whose content the model knows."""
+
+    device: str
+    path: str
+    digest: str
+
+
+class JobResult(Value):
+    text: str = ""
+    is_error: bool = False
+    exit_code: int | None = None
+    output_bytes: int = 0
+    truncated: bool = False
+    file: FileSeen | None = None
+    images: tuple[Image, ...] = ()
+    context: str = ""
+    seconds: float = 0
