@@ -1,0 +1,75 @@
+"""Opens resolved paths one name at a time, so that no link is followed on the way."""
+
+import errno
+import hashlib
+import os
+import stat
+from contextlib import suppress
+from io import BufferedReader
+
+from hands_daemon.actions.results import Refusal
+
+# The largest file that is held in memory, and so the largest with a digest.
+MAX_FILE_BYTES = 16 * 1024 * 1024
+
+# O_PATH (Linux) passes through folders that may be entered but not listed.
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+def open_folder(path: str, *, create: bool = False) -> int:
+    """A descriptor to use as `dir_fd`, which the caller closes."""
+    folder = os.open("/", _FOLDER)
+    for name in filter(None, path.split("/")):
+        parent = folder
+        try:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=parent)
+            folder = os.open(name, _FOLDER, dir_fd=parent)
+        except OSError as error:
+            if error.errno in (errno.ENOTDIR, errno.ELOOP):
+                raise Refusal(f"{name!r} in {path} is not a folder. Check the path.") from None
+            raise
+        finally:
+            os.close(parent)
+    return folder
+
+
+def open_in(folder: int, path: str) -> BufferedReader:
+    """Opens the regular file `path`, whose folder is already open."""
+    name = os.path.basename(path) or "."
+    # Merely opening a device or a pipe can have effects, so look first.
+    _require_file(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode, path)
+    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        _require_file(os.fstat(descriptor).st_mode, path)
+    except Refusal:
+        os.close(descriptor)
+        raise
+    return open(descriptor, "rb")
+
+
+def open_file(path: str) -> BufferedReader:
+    folder = open_folder(os.path.dirname(path))
+    try:
+        return open_in(folder, path)
+    finally:
+        os.close(folder)
+
+
+def _require_file(mode: int, path: str) -> None:
+    if stat.S_ISDIR(mode):
+        raise Refusal(f"{path} is a folder. Name a file in it; glob lists them.")
+    if stat.S_ISLNK(mode):
+        raise Refusal(f"{path} is a link that loops or has just changed. Check where it leads.")
+    if not stat.S_ISREG(mode):
+        raise Refusal(f"{path} is a pipe, socket or device, not a file. Use a command on it.")
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def is_binary(data: bytes) -> bool:
+    """Git's test: a NUL near the start."""
+    return b"\0" in data[:8000]
