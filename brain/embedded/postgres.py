@@ -1,0 +1,181 @@
+"""A private Postgres, reachable only through a socket in a folder that only its owner can open."""
+
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Self
+
+import psutil
+
+from brain.embedded.account import unprivileged
+from brain.embedded.child import Child
+from brain.embedded.locks import try_lock
+from brain.embedded.programs import postgres_folder
+from brain.failure import Failure
+
+USER = "longarm"
+
+# Socket paths are limited to about 100 bytes, which rules out the home and macOS's TMPDIR.
+# The sandbox hides these folders by their name.
+_SOCKET_PARENT, _SOCKET_PREFIX = Path("/tmp"), "longarm-pg-"
+
+# PGDATA, PGPORT and a locale that is not installed would each get in the way.
+_ENVIRONMENT = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin", "LC_ALL": "C"}
+
+
+class Postgres:
+    """Keeps its data, log and lock in `folder`, and any server that it installs in `programs`."""
+
+    def __init__(
+        self, folder: Path, programs: Path, settings: Mapping[str, str | int] | None = None
+    ) -> None:
+        self.folder, self._programs = folder.resolve(), programs
+        self.data, self.log = self.folder / "data", self.folder / "postgres.log"
+        self._settings = {"listen_addresses": "", "port": 5432, "fsync": "on", **(settings or {})}
+        self._account = unprivileged()
+        self._lock: IO[str] | None = None
+        self._socket: Path | None = None
+        self._server: Child | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def url(self, database: str = "postgres") -> str:
+        return f"postgresql://{USER}@/{database}?host={self._socket}&port={self._settings['port']}"
+
+    def running(self) -> bool:
+        return self._server is not None and self._server.running()
+
+    def tools(self) -> Path:
+        """The folder of the programs that match the data's major version."""
+        version = self.data / "PG_VERSION"
+        return postgres_folder(
+            self._programs, int(version.read_text()) if version.exists() else None
+        )
+
+    def start(self) -> None:
+        """Returns once it accepts connections. After a crash it comes back at the same URL."""
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock = self._lock or try_lock(self.folder / "lock")
+        if not self._lock:
+            raise Failure(f"The database in {self.folder} is in use. Stop it with `longarm down`.")
+        tools = self.tools()
+        if not self.data.exists():
+            self._create(tools)
+        self._account.own(self.data)
+        self._end_leftovers()
+        if not (self._socket and self._socket.exists()):
+            self._socket = Path(tempfile.mkdtemp(prefix=_SOCKET_PREFIX, dir=_SOCKET_PARENT))
+        if not self._account.prefix:  # with one, Postgres reaches root's folders as they are
+            self._account.own(self._socket)
+        settings = {**self._settings, "unix_socket_directories": self._socket}
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        self._server = Child(
+            [*self._account.prefix, tools / "postgres", "-D", self.data, *options],
+            self.log,
+            env=_ENVIRONMENT,
+            stop_signal=signal.SIGINT,  # "fast": SIGTERM would wait for every client to leave
+            cwd="/",
+            **self._account.options,
+        )
+        self._await_ready(self._server)
+
+    def stop(self) -> None:
+        if self._server:
+            self._server.stop()
+        if self._socket:
+            shutil.rmtree(self._socket, ignore_errors=True)
+        if self._lock:
+            self._lock.close()
+        self._server = self._socket = self._lock = None
+
+    def _create(self, tools: Path) -> None:
+        """Builds aside and renames, so that an interrupted first start leaves no half database."""
+        draft = self.folder / "data.new"
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(mode=0o700)
+        self._account.own(draft)
+        options = [f"--username={USER}", "--auth=trust", "--encoding=UTF8", "--no-locale"]
+        if self._settings["fsync"] == "off":
+            options.append("--no-sync")
+        done = subprocess.run(
+            [*self._account.prefix, tools / "initdb", "-D", draft, *options],
+            env=_ENVIRONMENT,
+            cwd="/",
+            capture_output=True,
+            errors="replace",
+            **self._account.options,
+        )
+        if done.returncode:
+            raise Failure(
+                f"Cannot make a database in {self.folder}: {_cause(done.stderr)}\n"
+                "Set LONGARM_HOME to a writable folder, or LONGARM_DATABASE_URL to a Postgres."
+            )
+        draft.rename(self.data)
+
+    def _end_leftovers(self) -> None:
+        """We hold the lock, so any server still working in the data folder has lost its owner."""
+        pid_file = self._pid_file()
+        if pid_file is None:
+            return
+        deadline = time.monotonic() + 30
+        while leftovers := _processes_in(self.data):
+            if time.monotonic() > deadline:
+                raise Failure(f"An old Postgres does not stop. End process {leftovers[0].pid}.")
+            for process in leftovers:
+                with suppress(psutil.NoSuchProcess):
+                    if pid_file[:1] == [str(process.pid)]:
+                        process.send_signal(signal.SIGINT)
+            time.sleep(0.05)
+        # After a reboot the recorded process id may be another program's, which Postgres would
+        # take for a running server.
+        (self.data / "postmaster.pid").unlink(missing_ok=True)
+        for socket in map(Path, pid_file[4:5]):
+            if socket.parent == _SOCKET_PARENT and socket.name.startswith(_SOCKET_PREFIX):
+                for file in socket.glob(".s.PGSQL.*"):
+                    file.unlink(missing_ok=True)
+                if socket != self._socket:
+                    with suppress(OSError):
+                        socket.rmdir()
+
+    def _await_ready(self, server: Child) -> None:
+        """There is no deadline, since recovery takes as long as it takes."""
+        while server.running():
+            if (self._pid_file() or [])[7:8] == ["ready"]:
+                return
+            time.sleep(0.01)
+        raise Failure(f"Postgres did not start: {_cause(server.output())}\nSee {self.log}.")
+
+    def _pid_file(self) -> list[str] | None:
+        """Line 0 is the process id, line 4 the socket's folder and line 7 the status."""
+        try:
+            text = (self.data / "postmaster.pid").read_text(errors="replace")
+        except FileNotFoundError:
+            return None
+        return [line.strip() for line in text.splitlines()]
+
+
+def _processes_in(data: Path) -> list[psutil.Process]:
+    return [
+        process
+        for process in psutil.process_iter(["name", "cwd"])
+        if process.info["name"] == "postgres" and process.info["cwd"] == str(data)
+    ]
+
+
+def _cause(output: str) -> str:
+    lines = output.strip().splitlines() or ["it gave no reason"]
+    return next((x for x in lines if "FATAL" in x or "PANIC" in x or "error:" in x), lines[-1])
