@@ -1,0 +1,70 @@
+"""Real Postgres and Redis servers that a test can crash and start again."""
+
+import itertools
+import signal
+import subprocess
+
+from brain.embedded.child import Child
+from brain.embedded.postgres import USER, Postgres
+from brain.embedded.programs import redis_server
+from tests.support.machine import PROGRAMS, accepts, free_port
+from tests.support.waiting import until
+
+
+class PostgresServer(Postgres):
+    """Also listens on loopback. It does not sync, which matters only if the machine crashes."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "fsync": "off",
+            "full_page_writes": "off",
+            "max_connections": 300,
+        }
+        super().__init__(folder, PROGRAMS, settings)
+        self._numbers = itertools.count(1)
+        self._psql = self.tools() / "psql"
+
+    def url(self, database="postgres", port=None):
+        """Give `port` to go through a balancer or a pooler."""
+        return f"postgresql://{USER}@127.0.0.1:{port or self.port}/{database}"
+
+    def sql(self, statement, url=None):
+        """Runs one statement and returns its rows as text."""
+        command = [self._psql, "-XAtq", "-c", statement, url or self.url()]
+        done = subprocess.run(command, capture_output=True, text=True, env={})
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def create_database(self, template="template0"):
+        """Returns the name of a copy of `template`, to which nobody may be connected."""
+        name = f"test_{next(self._numbers)}"
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return name
+
+    def drop_database(self, name):
+        self.sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def crash(self):
+        """Ends every server process with no checkpoint. `start` recovers."""
+        self._server.send(signal.SIGQUIT)
+        self._server.wait()
+
+
+class RedisServer:
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+
+    def start(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        self.process = Child(
+            [redis_server(PROGRAMS), *options], self.folder / "redis.log", cwd=self.folder
+        )
+        until(lambda: accepts(self.port) or not self.process.running(), "Redis listens")
+        assert self.process.running(), self.process.output()
+
+    def crash(self):
+        self.process.kill()
