@@ -92,6 +92,13 @@ class Work(Value):
     """For a child: the input whose answer is awaited."""
 
 
+class CallStarted(Event):
+    """A call that must not run twice is about to run in the worker."""
+
+    type = "call.started"
+    call_id: str
+
+
 class WorkStarted(Event):
     type = "work.started"
     call_id: str
@@ -142,14 +149,6 @@ class Noted(Event):
     """How to remind the model of it after a compaction; empty if there is no need."""
 
 
-class Entry(Value):
-    """One message that a compaction kept."""
-
-    user: UserMessage | None = None
-    assistant: AssistantMessage | None = None
-    result: ToolResult | None = None
-
-
 class Turn(Value):
     """The facts about an open turn that its messages do not show."""
 
@@ -163,7 +162,7 @@ class Compacted(Event):
 
     type = "history.compacted"
     summary: str
-    history: tuple[Entry, ...]
+    history: tuple[UserMessage, ...]
     config: Configured
     turn: Turn
     request: str = ""
@@ -187,6 +186,7 @@ class TurnEnded(Event):
     type = "turn.ended"
     reason: EndReason
     inputs: tuple[str, ...] = ()
+    """The inputs that this turn answered or dropped."""
     detail: str = ""
 
 

@@ -93,3 +93,9 @@ class JobResult(Value):
     images: tuple[Image, ...] = ()
     context: str = ""
     seconds: float = 0
+
+
+def label(text: str, length: int = 200) -> str:
+    """One printable line, which a `text` column can hold."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: length * 4]).split())
+    return line if len(line) <= length else line[: length - 1] + "…"

@@ -1,0 +1,166 @@
+"""Connections, transactions, and the hints that follow a commit."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+import asyncpg
+
+from session_store.errors import StoreError, Unavailable
+
+if TYPE_CHECKING:
+    from asyncpg.pool import PoolConnectionProxy
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Row = asyncpg.Record
+Publish = Callable[[str, str], None]
+
+CONNECT_SECONDS = 5
+STATEMENT_SECONDS = 20
+# Below the lease, so that a frozen replica's locks are gone before its sessions are taken over.
+_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 2000"
+
+OUTAGES = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InsufficientResourcesError,
+    asyncpg.TransactionRollbackError,
+    asyncpg.InvalidTransactionStateError,
+)
+
+
+@contextmanager
+def _outages(*more: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (*OUTAGES, *more) as error:
+        raise Unavailable(f"The database is unavailable: {str(error) or 'no answer'}") from error
+
+
+class Tx:
+    """One connection. Its hints are published once its work is committed."""
+
+    def __init__(self, connection: "PoolConnectionProxy[Row]") -> None:
+        self._connection = connection
+        self.hints: dict[tuple[str, str], None] = {}
+
+    def hint(self, topic: str, payload: str = "") -> None:
+        self.hints[topic, payload] = None
+
+    async def rows(self, sql: str, *arguments: object) -> list[Row]:
+        with _outages():
+            return await self._connection.fetch(sql, *arguments)
+
+    async def row(self, sql: str, *arguments: object) -> Row | None:
+        return next(iter(await self.rows(sql, *arguments)), None)
+
+    async def value(self, sql: str, *arguments: object) -> Any:
+        row = await self.row(sql, *arguments)
+        return row[0] if row else None
+
+    async def execute(self, sql: str, *arguments: object) -> None:
+        with _outages():
+            await self._connection.execute(sql, *arguments)
+
+
+async def connect(url: str) -> "asyncpg.Connection[Row]":
+    """One connection that prepares nothing, so it works through a pooler too."""
+    try:
+        return await asyncpg.connect(url, timeout=CONNECT_SECONDS, statement_cache_size=0)
+    except ValueError:  # its text may quote a password
+        raise StoreError(
+            "LONGARM_DATABASE_URL is malformed. Write it as postgresql://USER:PASSWORD@HOST/NAME."
+        ) from None
+    except (*OUTAGES, asyncpg.PostgresError) as error:
+        raise Unavailable(
+            f"Cannot reach the database: {str(error) or 'it timed out'}\n"
+            "Check that Postgres is running, and LONGARM_DATABASE_URL."
+        ) from error
+
+
+async def _leave_as_is(_: object) -> None:
+    """No statement changes a connection's settings, so handing one back needs no round trip."""
+
+
+class Database:
+    def __init__(self, url: str, pool: "asyncpg.Pool[Row]", pooled: bool) -> None:
+        self.url = url
+        self.pooled = pooled
+        """Behind PgBouncer or the like, where LISTEN and named statements do not work."""
+        self.publish: Publish = lambda topic, payload: None
+        self._pool = pool
+
+    @classmethod
+    async def open(cls, url: str, connections: int = 10) -> "Database":
+        probe = await connect(url)
+        with _outages():  # a pooler makes up the process id that it announces
+            pooled = await probe.fetchval("SELECT pg_backend_pid()") != probe.get_server_pid()
+            await probe.close()
+        pool = await asyncpg.create_pool(
+            url,
+            min_size=0,
+            max_size=connections,
+            timeout=CONNECT_SECONDS,
+            command_timeout=STATEMENT_SECONDS,
+            statement_cache_size=0 if pooled else 200,
+            reset=_leave_as_is,
+        )
+        return cls(url, pool, pooled)
+
+    async def close(self) -> None:
+        try:
+            await asyncio.wait_for(self._pool.close(), 2)
+        except TimeoutError:
+            self._pool.terminate()
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Tx]:
+        """For reads, and for a write that is one statement."""
+        with _outages(asyncpg.PostgresError):
+            connection = await self._pool.acquire()
+        tx = Tx(connection)
+        try:
+            yield tx
+        finally:
+            with suppress(*OUTAGES):  # the pool has then dropped the connection
+                await self._pool.release(connection)
+        for topic, payload in tx.hints:
+            self.publish(topic, payload)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Tx]:
+        """Locks go sessions (by id, so parents first), then devices, then jobs."""
+        async with self.connection() as tx:
+            try:
+                await tx.execute(_BEGIN)
+                yield tx
+            except BaseException:
+                with suppress(Unavailable):
+                    await tx.execute("ROLLBACK")
+                raise
+            await tx.execute("COMMIT")
+
+    async def run(
+        self,
+        statement: Callable[Concatenate[Tx, P], Awaitable[T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Call a store function that is one statement, or only reads."""
+        async with self.connection() as tx:
+            return await statement(tx, *args, **kwargs)
+
+    async def transact(
+        self,
+        transition: Callable[Concatenate[Tx, P], Awaitable[T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Call a store function in a transaction of its own."""
+        async with self.transaction() as tx:
+            return await transition(tx, *args, **kwargs)

@@ -1,0 +1,73 @@
+"""Jobs, as a gateway sees them: reports in, offers and stops out."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from session_store import jobs
+from session_store.database import Tx
+
+
+class Order(NamedTuple):
+    """An offer, or a stop if `stop` is set."""
+
+    job: str
+    stop: str | None
+    delivery: int
+    action: bytes
+    tainted: bool
+    nonce: bytes | None
+    signature: bytes | None
+    first_sent_us: int
+
+
+async def record(tx: Tx, device: str, reports: Sequence[jobs.Report]) -> None:
+    """One statement. Results count whichever connection they come by."""
+    rows = await tx.rows("SELECT * FROM record_reports($1, $2)", device, reports)
+    jobs.announce(tx, map(tuple, rows))
+
+
+async def exchange(
+    tx: Tx, device: str, epoch: int, reports: Sequence[jobs.Report], capacity: int
+) -> list[Order] | None:
+    """One statement: record, then fill the room that this made. None if the epoch is over."""
+    rows = await tx.rows(
+        """
+        WITH changes AS MATERIALIZED (SELECT * FROM record_reports($1, $3))
+        SELECT job, session, worker, seq, false AS ordered, NULL AS stop, NULL AS delivery,
+            NULL AS action, NULL AS tainted, NULL AS nonce, NULL AS signature, NULL AS first_sent_us
+        FROM changes UNION ALL
+        SELECT job, session, NULL, NULL, true, stop, delivery, action, tainted, nonce, signature,
+            first_sent_us
+        FROM dispatch_jobs($1, $2, $4 + 0 * (SELECT count(*) FROM changes)::integer)""",
+        device,
+        epoch,
+        reports,
+        capacity,
+    )
+    jobs.announce(tx, (tuple(row) for row in rows if not row["ordered"]))
+    if rows and rows[-1]["job"] is None:
+        return None
+    return [Order(row["job"], *row[5:]) for row in rows if row["ordered"]]
+
+
+async def needing_attention(tx: Tx, gateway: str, epochs: Mapping[str, int]) -> list[str]:
+    """The poll behind the hints: devices with something to be told, or a superseded stream.
+
+    It also clears presence that an outage left behind when a stream ended.
+    """
+    rows = await tx.rows(
+        """
+        WITH stale AS (
+            UPDATE devices SET gateway = NULL, last_seen = now()
+            WHERE gateway = $1 AND name <> ALL ($2) AND last_seen < now() - interval '2 seconds')
+        SELECT c.name FROM unnest($2::text[], $3::integer[]) c (name, epoch)
+        JOIN devices d ON d.name = c.name
+        WHERE d.epoch <> c.epoch
+            OR (SELECT true FROM jobs WHERE device = d.name AND state = 'queued' LIMIT 1)
+            OR (SELECT true FROM jobs WHERE device = d.name AND state IN ('sent', 'running')
+                AND told_epoch IS NULL LIMIT 1)""",
+        gateway,
+        list(epochs),
+        list(epochs.values()),
+    )
+    return [row["name"] for row in rows]

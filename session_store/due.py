@@ -1,0 +1,111 @@
+"""Everything timed: one row for each thing to do later, claimed like a session."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from session_store import topics
+from session_store.database import Tx
+from session_store.errors import Fenced
+from session_store.ids import new_id
+from session_store.values import Json
+
+CLAIM_SECONDS = 4.0
+When = datetime | float
+"""A moment, or seconds from now by the database's clock."""
+
+
+@dataclass(frozen=True, slots=True)
+class Due:
+    kind: str
+    key: str
+    at: datetime
+    claim: str
+    data: Json
+
+
+def _when(when: When) -> tuple[datetime | None, float | None]:
+    return (when, None) if isinstance(when, datetime) else (None, when)
+
+
+async def schedule(
+    tx: Tx, kind: str, key: str, when: When = 0, data: Json | None = None, *, replace: bool = True
+) -> None:
+    """If the row is being handled right now, it is handled again afterwards, never at once."""
+    await tx.execute(
+        """
+        INSERT INTO due AS d (kind, key, at, data)
+        VALUES ($1, $2, coalesce($3, now() + make_interval(secs => $4)), $5)
+        ON CONFLICT (kind, key) DO UPDATE SET at = excluded.at, data = excluded.data, again = true
+            WHERE $6""",
+        kind,
+        key,
+        *_when(when),
+        json.dumps(data or {}),
+        replace,
+    )
+    if when == 0:
+        tx.hint(topics.DUE)
+
+
+async def remove(tx: Tx, kind: str, key: str) -> None:
+    await tx.execute("DELETE FROM due WHERE kind = $1 AND key = $2", kind, key)
+
+
+async def claim(tx: Tx, kinds: Collection[str], limit: int) -> list[Due]:
+    rows = await tx.rows(
+        """
+        UPDATE due d SET claim = $3, claimed_until = now() + make_interval(secs => $4), again = false
+        FROM (SELECT kind, key FROM due WHERE at <= now() AND kind = ANY ($1)
+                AND (claimed_until IS NULL OR claimed_until < now())
+            ORDER BY at LIMIT $2 FOR UPDATE SKIP LOCKED) c
+        WHERE (d.kind, d.key) = (c.kind, c.key) RETURNING d.kind, d.key, at, claim, data""",
+        list(kinds),
+        limit,
+        new_id("clm"),
+        CLAIM_SECONDS,
+    )
+    return [Due(kind, key, at, claim, json.loads(data)) for kind, key, at, claim, data in rows]
+
+
+async def extend(tx: Tx, claimed: Sequence[Due]) -> list[Due]:
+    """Returns those that someone else has claimed meanwhile."""
+    rows = await tx.rows(
+        """
+        WITH c (kind, key, claim, place) AS (
+            SELECT * FROM unnest($1::text[], $2::text[], $3::text[]) WITH ORDINALITY),
+        extended AS (
+            UPDATE due SET claimed_until = now() + make_interval(secs => $4)
+            WHERE (kind, key) IN (SELECT kind, key FROM due JOIN c USING (kind, key, claim)
+                FOR UPDATE OF due SKIP LOCKED))
+        SELECT place FROM c JOIN due d USING (kind, key) WHERE d.claim <> c.claim""",
+        [due.kind for due in claimed],
+        [due.key for due in claimed],
+        [due.claim for due in claimed],
+        CLAIM_SECONDS,
+    )
+    return [claimed[row["place"] - 1] for row in rows]
+
+
+async def finish(tx: Tx, due: Due, again: When | None = None, data: Json | None = None) -> None:
+    """Call it in the transaction that has the effects, and they happen once. Raises Fenced."""
+    set_anew = await tx.value(
+        """
+        UPDATE due SET claim = NULL, claimed_until = NULL,
+            at = CASE WHEN again THEN at
+                ELSE coalesce($4, now() + make_interval(secs => $5), at) END,
+            data = CASE WHEN again THEN data ELSE coalesce($6, data) END
+        WHERE kind = $1 AND key = $2 AND claim = $3 RETURNING again""",
+        due.kind,
+        due.key,
+        due.claim,
+        *(_when(again) if again is not None else (None, None)),
+        None if data is None else json.dumps(data),
+    )
+    if set_anew is None:
+        raise Fenced(f"{due.kind} {due.key}")
+    if set_anew or again == 0:
+        tx.hint(topics.DUE)
+    elif again is None:
+        await remove(tx, due.kind, due.key)

@@ -1,0 +1,56 @@
+"""Applies the numbered files in `migrations`."""
+
+from importlib.resources import files
+
+import asyncpg
+
+from session_store.database import OUTAGES, connect
+from session_store.errors import StoreError
+
+_LOCK = 0x6C6F6E6761726D
+# A migration only adds, so older releases keep running on it. One that cannot keep to that
+# sets `breaking` on its row, and a release that does not have it then refuses the database.
+_LEDGER = """
+CREATE TABLE IF NOT EXISTS migrations (
+    name text PRIMARY KEY,
+    breaking boolean NOT NULL DEFAULT false,
+    applied_at timestamptz NOT NULL DEFAULT now()
+)"""
+
+
+def migrations() -> dict[str, str]:
+    found = sorted(files("session_store").joinpath("migrations").iterdir(), key=lambda f: f.name)
+    return {f.name[:-4]: f.read_text("utf-8") for f in found if f.name.endswith(".sql")}
+
+
+async def migrate(url: str) -> list[str]:
+    """Returns the names of those applied. Replicas that start together take turns."""
+    known = migrations()
+    connection = await connect(url)
+    try:
+        async with connection.transaction():
+            await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+            await connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK)
+            if (encoding := connection.get_settings().server_encoding) != "UTF8":
+                raise StoreError(f"The database is {encoding}. Make one with ENCODING 'UTF8'.")
+            await connection.execute(_LEDGER)
+            rows = await connection.fetch("SELECT name, breaking FROM migrations")
+            applied = {name: breaking for name, breaking in rows}  # noqa: C416
+            for name, breaking in applied.items():
+                if breaking and name not in known:
+                    raise StoreError(
+                        f"The database is too new for this release: it has migration {name}.\n"
+                        "Upgrade Longarm."
+                    )
+            pending = [name for name in known if name not in applied]
+            for name in pending:
+                await connection.execute("INSERT INTO migrations (name) VALUES ($1)", name)
+                await connection.execute(known[name])
+        return pending
+    except (*OUTAGES, asyncpg.PostgresError) as error:
+        raise StoreError(
+            f"Cannot migrate the database: {error}\n"
+            "Give Longarm a database of its own, whose user may create tables."
+        ) from error
+    finally:
+        connection.terminate()

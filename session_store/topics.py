@@ -1,0 +1,27 @@
+"""The bus's topics. A hint only says where to look: a poll finds everything without it."""
+
+WORK = "work"
+"""Some session is runnable. The bus passes this to a few workers."""
+DEVICES = "devices"
+"""A device was paired or revoked, or came or went."""
+REPLICAS = "replicas"
+DUE = "due"
+
+
+def worker(replica: str) -> str:
+    """The payload is a session that it holds, or empty if there may be one to claim."""
+    return f"worker:{replica}"
+
+
+def gateway(replica: str) -> str:
+    """The payload is a device that it holds."""
+    return f"gateway:{replica}"
+
+
+def session(id_: str) -> str:
+    """The payload is a delta, or empty if the log or the status has changed."""
+    return f"session:{id_}"
+
+
+def job(id_: str) -> str:
+    return f"job:{id_}"
