@@ -28,6 +28,8 @@ class RenderCache:
     parts: list[bytes] = field(default_factory=list)
     covered: int = 0
     """How many messages of the history `parts` stand for."""
+    made_for: tuple[str, str, tuple[ToolSpec, ...]] | None = None
+    """The model, system prompt and tools. The cache starts afresh when one of them changes."""
 
 
 class ModelError(Exception):
@@ -67,3 +69,9 @@ class Model(Protocol):
 
     async def complete(self, body: bytes, on_delta: OnDelta) -> AssistantMessage:
         """One attempt. Raises ModelError. A truncated reply holds no calls."""
+
+    async def warm(self) -> None:
+        """Does the slow part of the first call early, without blocking the event loop."""
+
+    async def close(self) -> None:
+        """Closes the connections."""

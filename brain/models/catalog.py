@@ -1,0 +1,118 @@
+"""From a name such as `deepseek:deepseek-flash` to a model that is ready to call."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from brain.failure import Failure
+from brain.models.chat import ChatModel
+from brain.models.messages import MessagesModel
+from brain.models.providers import PROVIDERS, Endpoint, Provider
+from brain.models.types import Model
+from brain.settings import Settings
+
+__all__ = ["ADAPTERS", "PROVIDERS", "Adapter", "Models"]
+
+Adapter = Callable[[Endpoint], Model]
+ADAPTERS: Mapping[str, Adapter] = {"chat": ChatModel, "messages": MessagesModel}
+
+_NAME = re.compile(r"([\w-]{1,64}):([!-~]{1,200})", re.ASCII)
+
+
+class Models:
+    def __init__(
+        self,
+        settings: Settings,
+        adapters: Mapping[str, Adapter] | None = None,
+        providers: Mapping[str, Provider] | None = None,
+    ) -> None:
+        """Adapters and providers are laid over the built-in ones."""
+        self._settings = settings
+        self._adapters = {**ADAPTERS, **(adapters or {})}
+        self._providers = {**PROVIDERS, **(providers or {})}
+        self._models: dict[str, Model] = {}
+
+    def default(self) -> str:
+        """Raises Failure if no model is configured."""
+        if name := self._default():
+            return name
+        keys = [p.key_variable for p in self._providers.values() if p.default_model]
+        raise Failure(
+            f"No model is set up. Set one of {', '.join(filter(None, keys))}.\n"
+            "Or set LONGARM_MODEL to PROVIDER:NAME, such as ollama:qwen3, which needs no key."
+        )
+
+    def get(self, name: str) -> Model:
+        """Raises Failure for a name that can never work. Needs no key and no network."""
+        if name not in self._models:
+            endpoint = self._endpoint(name)
+            protocol = endpoint.provider.protocol
+            if protocol not in self._adapters:
+                raise Failure(f"{name} needs the adapter {protocol!r}. Install its plugin.")
+            self._models[name] = self._adapters[protocol](endpoint)
+        return self._models[name]
+
+    async def warm(self, name: str) -> None:
+        await self.get(name).warm()
+
+    async def close(self) -> None:
+        while self._models:
+            await self._models.popitem()[1].close()
+
+    def _default(self) -> str | None:
+        usable = (
+            f"{name}:{provider.default_model}"
+            for name, provider in self._providers.items()
+            if provider.default_model and _variable(provider.key_variable)
+        )
+        return self._settings.model or next(usable, None)
+
+    def _endpoint(self, name: str) -> Endpoint:
+        if not (match := _NAME.fullmatch(name)):
+            raise Failure(
+                f"{name[:80]!r} is not a model's name. "
+                "Write it as PROVIDER:NAME, such as deepseek:deepseek-flash."
+            )
+        provider_name, model = match.groups()
+        if not (provider := self._providers.get(provider_name)):
+            raise Failure(
+                f"There is no model provider {provider_name!r}. "
+                f"Use one of {', '.join(self._providers)}."
+            )
+        endpoint = Endpoint(
+            name=name,
+            model=model,
+            provider=provider,
+            family=provider.family(model),
+            base_url=_variable(provider.url_variable) or provider.base_url,
+            key=_variable(provider.key_variable),
+            key_variable=provider.key_variable or "LONGARM_MODEL_API_KEY",
+            needs_key=provider.needs_key,
+            stall_seconds=self._settings.model_stall_seconds,
+        )
+        if (self._default() or "").startswith(f"{provider_name}:"):
+            endpoint = _with_settings(endpoint, self._settings)
+        if not re.match(r"https?://[^/\s]\S*$", endpoint.base_url):
+            raise Failure(
+                f"The address of {name} is not a URL. "
+                f"Set LONGARM_MODEL_BASE_URL to one like {provider.base_url}."
+            )
+        return endpoint
+
+
+def _with_settings(endpoint: Endpoint, settings: Settings) -> Endpoint:
+    """For the default model's provider alone: no other may be sent this key."""
+    if settings.model_base_url:  # a server of one's own may well take no key
+        endpoint = replace(endpoint, base_url=settings.model_base_url.strip(), needs_key=False)
+    if settings.model_api_key:
+        key = settings.model_api_key.get_secret_value().strip()
+        endpoint = replace(endpoint, key=key, key_variable="LONGARM_MODEL_API_KEY")
+    if settings.context_window:
+        family = replace(endpoint.family, window=settings.context_window)
+        endpoint = replace(endpoint, family=family)
+    return endpoint
+
+
+def _variable(name: str | None) -> str:
+    return os.environ.get(name, "").strip() if name else ""

@@ -1,0 +1,196 @@
+"""The Anthropic Messages protocol."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import orjson
+
+from brain.models.history import BLANK, UNSEEN, object_text, portable_id, portable_name
+from brain.models.reply import BadReply, Call, Reply, Stop, count
+from brain.models.sdk import Client, messages_client
+from brain.models.streamed import StreamedModel
+from brain.models.types import OnDelta
+from session_store.events import AssistantMessage, Message, ToolResult, UserMessage
+from session_store.values import Json, ToolCall, ToolSpec
+
+_STOPS: dict[str, Stop] = {
+    "max_tokens": "max_tokens",
+    "model_context_window_exceeded": "max_tokens",
+    "refusal": "refusal",
+    "pause_turn": "pause",
+}
+_TAILS = {
+    "auto": b"]}",
+    "required": b'],"tool_choice":{"type":"any"}}',
+    "none": b'],"tool_choice":{"type":"none"}}',
+}
+_BREAKPOINT = {"type": "ephemeral"}
+_USER = (b'{"role":"user"', b',{"role":"user"')
+
+
+class MessagesModel(StreamedModel):
+    def connect(self) -> Client:
+        return messages_client(self.endpoint)
+
+    def reply(self, on_delta: OnDelta) -> Reply:
+        return _MessagesReply(on_delta)
+
+    def head(self, system: str, tools: Sequence[ToolSpec]) -> bytes:
+        body: Json = {
+            "model": self.endpoint.model,
+            "stream": True,
+            "max_tokens": self.max_output,
+            **self.endpoint.family.extra_body,
+        }
+        if tools:
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters}
+                for t in tools
+            ]
+        if system.strip():
+            body["system"] = [_text(system)]
+        if shared := body.get("system") or body.get("tools"):  # by every session of one mode
+            shared[-1]["cache_control"] = _BREAKPOINT
+        return orjson.dumps({**body, "messages": []}).removesuffix(b"]}")
+
+    def extend(self, parts: list[bytes], messages: Sequence[Message]) -> None:
+        for message in messages:
+            match message:
+                case AssistantMessage():
+                    role, blocks = "assistant", self._assistant(message)
+                case UserMessage():
+                    role, blocks = "user", [_text(message.text)]
+                case ToolResult():
+                    role, blocks = "user", [self._result(message)]
+            if role == "user" and parts and parts[-1].startswith(_USER):
+                parts[-1] = b"%b,%b}" % (parts[-1].removesuffix(b"]}"), orjson.dumps(blocks)[1:])
+            else:
+                rendered = orjson.dumps({"role": role, "content": blocks})
+                parts.append(b"," + rendered if parts else rendered)
+
+    def join(self, head: bytes, parts: list[bytes], tool_choice: str) -> bytes:
+        """Sets breakpoints where this request ends and where the one before it ended.
+
+        The provider looks only 20 blocks back from a breakpoint, and one step can add more.
+        """
+        body = [head, *parts, _TAILS[tool_choice]]
+        users = (at for at in range(len(parts), 0, -1) if body[at].startswith(_USER))
+        for at in islice(users, 2):
+            unclosed = body[at].removesuffix(b"}]}")
+            body[at] = b'%b,"cache_control":%b}]}' % (unclosed, orjson.dumps(_BREAKPOINT))
+        return b"".join(body)
+
+    def _assistant(self, message: AssistantMessage) -> list[Json]:
+        layout = (message.opaque or {}).get("blocks", ()) if message.model == self.name else ()
+        text, calls = message.text, iter(message.tool_calls)
+        blocks: list[Json] = []
+        for block in (*layout, {"type": "text", "length": len(text)}):
+            match block:
+                case {"type": "text", "length": length}:
+                    piece, text = text[:length], text[length:]
+                    blocks += [_text(piece)] if piece.strip() else []
+                case {"type": "tool_use"}:
+                    blocks += map(_tool_use, islice(calls, 1))
+                case _:
+                    blocks.append(block)
+        blocks += map(_tool_use, calls)
+        if not blocks or blocks[-1]["type"] not in ("text", "tool_use"):
+            blocks.append(_text(BLANK))  # a message may be neither empty nor end in thinking
+        return blocks
+
+    def _result(self, result: ToolResult) -> Json:
+        if result.images and not self.endpoint.family.images:
+            content = [_text(result.text + UNSEEN)]
+        else:
+            content = [_text(result.text)]
+            content += [
+                {"type": "image", "source": {"type": "base64", **dict(image)}}
+                for image in result.images
+            ]
+        block = {"type": "tool_result", "tool_use_id": portable_id(result.call_id)}
+        return {**block, "content": content, "is_error": result.is_error}
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text if text.strip() else BLANK}
+
+
+def _tool_use(call: ToolCall) -> Json:
+    return {
+        "type": "tool_use",
+        "id": portable_id(call.id),
+        "name": portable_name(call.name),
+        "input": orjson.Fragment(object_text(call.arguments)),
+    }
+
+
+class _MessagesReply(Reply):
+    def __init__(self, on_delta: OnDelta) -> None:
+        super().__init__(on_delta)
+        self._blocks: dict[int, tuple[Json, list[str]]] = {}
+        """Each block as it was opened, with the pieces of its content."""
+        self._usage: Json = {}
+
+    def take(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._add(*self._blocks[event["index"]], event["delta"])
+            case "content_block_start":
+                self._open(event["index"], event["content_block"])
+            case "message_start":  # its count of the output is a placeholder
+                self._count({**(event["message"].get("usage") or {}), "output_tokens": 0})
+            case "message_delta":
+                self._count(event.get("usage") or {})
+                if reason := event["delta"].get("stop_reason"):
+                    if reason == "schema_enforcement_failed":
+                        raise BadReply("made a call that does not fit its schema")
+                    self.stop = _STOPS.get(reason, "end")
+            case "message_stop":
+                self.closed = True
+
+    def opaque(self) -> Json | None:
+        """Thinking goes back in its place, so the other blocks leave a mark of theirs."""
+        layout: list[Json] = []
+        for block, pieces in self._blocks.values():
+            match block["type"]:
+                case "text":
+                    layout.append({"type": "text", "length": sum(map(len, pieces))})
+                case "tool_use":
+                    layout.append({"type": "tool_use"})
+                case "thinking" if block.get("signature") or self.stop == "end":  # else cut short
+                    layout.append({**block, "thinking": "".join(pieces)})
+                case "redacted_thinking":
+                    layout.append(block)
+        thought = any(block["type"] not in ("text", "tool_use") for block in layout)
+        return {"blocks": layout} if thought else None
+
+    def _open(self, index: int, block: Json) -> None:
+        pieces: list[str] = []
+        self._blocks[index] = block, pieces
+        self.size += 1 + len(block.get("data", ""))
+        if block["type"] == "tool_use":
+            self.calls.append(Call(block.get("id") or "", block["name"], pieces))
+            if block.get("input"):  # some compatible servers do not stream it
+                self._add(block, pieces, {"partial_json": orjson.dumps(block["input"]).decode()})
+        elif block.get("text") or block.get("thinking"):
+            self._add(block, pieces, block)
+
+    def _add(self, block: Json, pieces: list[str], delta: Json) -> None:
+        if piece := delta.get("text"):
+            self.say(piece)
+        elif piece := delta.get("thinking"):
+            self.think(piece)
+        elif piece := delta.get("partial_json"):
+            self.size += len(piece)
+        elif signature := delta.get("signature"):
+            block["signature"] = signature
+        if piece:
+            pieces.append(piece)
+
+    def _count(self, usage: Json) -> None:
+        """Counts are totals so far, and an event may leave any of them out."""
+        self._usage |= {name: value for name, value in usage.items() if value is not None}
+        self.cache_read = count(self._usage.get("cache_read_input_tokens"))
+        self.cache_write = count(self._usage.get("cache_creation_input_tokens"))
+        self.input = count(self._usage.get("input_tokens")) + self.cache_read + self.cache_write
+        self.output = count(self._usage.get("output_tokens"))
