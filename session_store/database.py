@@ -35,10 +35,10 @@ OUTAGES = (
 
 
 @contextmanager
-def _outages(*more: type[Exception]) -> Iterator[None]:
+def _outages(kinds: tuple[type[Exception], ...] = OUTAGES) -> Iterator[None]:
     try:
         yield
-    except (*OUTAGES, *more) as error:
+    except kinds as error:
         raise Unavailable(f"The database is unavailable: {str(error) or 'no answer'}") from error
 
 
@@ -121,7 +121,7 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Tx]:
         """For reads, and for a write that is one statement."""
-        with _outages(asyncpg.PostgresError):
+        with _outages((*OUTAGES, asyncpg.PostgresError)):
             connection = await self._pool.acquire()
         tx = Tx(connection)
         try:

@@ -31,23 +31,12 @@ async def exchange(
 ) -> list[Order] | None:
     """One statement: record, then fill the room that this made. None if the epoch is over."""
     rows = await tx.rows(
-        """
-        WITH changes AS MATERIALIZED (SELECT * FROM record_reports($1, $3))
-        SELECT job, session, worker, seq, false AS ordered, NULL AS stop, NULL AS delivery,
-            NULL AS action, NULL AS tainted, NULL AS nonce, NULL AS signature, NULL AS first_sent_us
-        FROM changes UNION ALL
-        SELECT job, session, NULL, NULL, true, stop, delivery, action, tainted, nonce, signature,
-            first_sent_us
-        FROM dispatch_jobs($1, $2, $4 + 0 * (SELECT count(*) FROM changes)::integer)""",
-        device,
-        epoch,
-        reports,
-        capacity,
+        "SELECT * FROM exchange_jobs($1, $2, $3, $4)", device, epoch, reports, capacity
     )
-    jobs.announce(tx, (tuple(row) for row in rows if not row["ordered"]))
+    jobs.announce(tx, (row[:4] for row in rows if row["job"] and row["delivery"] is None))
     if rows and rows[-1]["job"] is None:
         return None
-    return [Order(row["job"], *row[5:]) for row in rows if row["ordered"]]
+    return [Order(row["job"], *row[4:]) for row in rows if row["delivery"] is not None]
 
 
 async def needing_attention(tx: Tx, gateway: str, epochs: Mapping[str, int]) -> list[str]:

@@ -56,7 +56,8 @@ async def remove(tx: Tx, kind: str, key: str) -> None:
 async def claim(tx: Tx, kinds: Collection[str], limit: int) -> list[Due]:
     rows = await tx.rows(
         """
-        UPDATE due d SET claim = $3, claimed_until = now() + make_interval(secs => $4), again = false
+        UPDATE due d
+        SET claim = $3, claimed_until = now() + make_interval(secs => $4), again = false
         FROM (SELECT kind, key FROM due WHERE at <= now() AND kind = ANY ($1)
                 AND (claimed_until IS NULL OR claimed_until < now())
             ORDER BY at LIMIT $2 FOR UPDATE SKIP LOCKED) c

@@ -75,7 +75,8 @@ async def submit(tx: Tx, job: NewJob) -> Job:
     row = await tx.row(
         f"""
         WITH device AS (
-            SELECT name, gateway FROM devices WHERE name = ($1::new_job).device AND key IS NOT NULL),
+            SELECT name, gateway FROM devices
+            WHERE name = ($1::new_job).device AND key IS NOT NULL),
         added AS (
             INSERT INTO jobs (id, device, lane, label, action, shared, detached, tainted,
                 expires_at, due_at)
@@ -100,7 +101,7 @@ async def submit(tx: Tx, job: NewJob) -> Job:
 
 def announce(tx: Tx, changes: Iterable[Sequence[str | None]]) -> None:
     """Takes rows of job, session, worker, and the number of the input if there is one."""
-    for job, session, worker, number, *_ in changes:
+    for job, session, worker, number in changes:
         tx.hint(topics.job(str(job)))
         if session:
             tx.hint(topics.session(session))

@@ -65,10 +65,7 @@ class Logged(NamedTuple):
 async def commit(tx: Tx, transitions: Sequence[Transition]) -> list[Committed]:
     """One statement. Repeating it is harmless: a session that has moved refuses it."""
     rows = await tx.rows(
-        """
-        SELECT c.*, ARRAY(SELECT ARRAY[name, gateway] FROM devices
-            WHERE name = ANY ($6) AND gateway IS NOT NULL AND c.ordinality = 1) AS gateways
-        FROM commit_transitions($1, $2, $3, $4, $5) WITH ORDINALITY c""",
+        "SELECT * FROM commit_transitions($1, $2, $3, $4, $5)",
         [_move(t) for t in transitions],
         [
             (t.session, seq, event.type, event.version, event.stored())
@@ -78,19 +75,19 @@ async def commit(tx: Tx, transitions: Sequence[Transition]) -> list[Committed]:
         [(t.session, number) for t in transitions for number in t.taken],
         [job for t in transitions for job in t.jobs],
         [spend for t in transitions for spend in _spends(t)],
-        list({job.device for t in transitions for job in t.jobs}),
     )
-    answers = {}
-    for session, accepted, held, inbox_seq, runnable, _, gateways in rows:
-        answers[session] = Committed(accepted, held, inbox_seq), runnable
-        for device, gateway in gateways:
-            tx.hint(topics.gateway(gateway), device)
-    for t in transitions:
-        tx.hint(topics.session(t.session))
-        if t.lease != "keep" and t.session in answers and answers[t.session][1]:
-            tx.hint(topics.WORK)
-    gone = Committed(False, False, 0), False
-    return [answers.get(t.session, gone)[0] for t in transitions]
+    answers, runnable = {}, set()
+    for name, gateway, accepted, held, inbox_seq, is_runnable in rows:
+        if gateway:
+            tx.hint(topics.gateway(gateway), name)
+            continue
+        answers[name] = Committed(accepted, held, inbox_seq)
+        tx.hint(topics.session(name))
+        if is_runnable:
+            runnable.add(name)
+    if any(t.lease != "keep" and t.session in runnable for t in transitions):
+        tx.hint(topics.WORK)
+    return [answers.get(t.session, Committed(False, False, 0)) for t in transitions]
 
 
 def _move(t: Transition) -> tuple[object, ...]:
