@@ -86,7 +86,7 @@ class MessagesModel(StreamedModel):
         blocks: list[Json] = []
         for block in (*layout, {"type": "text", "length": len(text)}):
             match block:
-                case {"type": "text", "length": length}:
+                case {"type": "text", "length": int(length)}:
                     piece, text = text[:length], text[length:]
                     blocks += [_text(piece)] if piece.strip() else []
                 case {"type": "tool_use"}:
