@@ -1,0 +1,43 @@
+"""A bounded local log of every action and decision, one JSON object a line."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+MAX_BYTES = 4 * 1024 * 1024
+_DETAIL = 2000
+_CURRENT, _PREVIOUS = "audit.jsonl", "audit.1.jsonl"
+
+
+class Audit:
+    def __init__(self, home: Path) -> None:
+        self._current, self._previous = str(home / _CURRENT), str(home / _PREVIOUS)
+        self._lines: list[str] = []
+
+    def note(self, job: str, event: str, detail: str = "") -> None:
+        if len(detail) > _DETAIL:
+            detail = f"{detail[:_DETAIL]}... ({len(detail)} characters)"
+        entry = {"time": int(time.time()), "job": job, "event": event, "detail": detail}
+        self._lines.append(json.dumps(entry) + "\n")
+
+    def flush(self) -> None:
+        """A full disk costs the lines, not the jobs."""
+        lines, self._lines = self._lines, []
+        if lines:
+            with suppress(OSError), open(self._current, "ab", buffering=0) as file:
+                file.write("".join(lines).encode())
+                if file.tell() > MAX_BYTES:
+                    os.replace(self._current, self._previous)
+
+
+def entries(home: Path) -> Iterator[dict[str, Any]]:
+    """Oldest first."""
+    for name in (_PREVIOUS, _CURRENT):
+        with suppress(FileNotFoundError), (home / name).open("rb") as file:
+            for line in file:
+                with suppress(ValueError):  # torn by a full disk
+                    yield json.loads(line)

@@ -1,0 +1,74 @@
+"""Wires the daemon together and does its housekeeping."""
+
+import asyncio
+import json
+import signal
+import sqlite3
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
+
+from hands_daemon.commands import Commands
+from hands_daemon.device import Device
+from hands_daemon.home import occupy
+from hands_daemon.identity import load_identity
+from hands_daemon.jobs import Jobs
+from hands_daemon.link import Link
+from hands_daemon.outbox import Outbox
+from hands_daemon.planner import Planner
+from hands_daemon.receipts import Receipts, Stage
+
+_PRUNE_TICKS = 600
+
+
+def run(home: Path) -> None:
+    """Serves until SIGTERM or SIGINT. Commands that are running carry on."""
+
+    async def until_signalled() -> None:
+        serving = asyncio.ensure_future(serve(home))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        with suppress(asyncio.CancelledError):
+            await serving
+
+    asyncio.run(until_signalled())
+
+
+async def serve(home: Path) -> None:
+    load_identity(home)
+    with occupy(home), closing(Receipts(home)) as receipts, closing(Commands(home)) as commands:
+        outbox = Outbox()
+        device = Device(home, outbox)
+        planner = Planner(device, receipts, commands)
+        async with asyncio.TaskGroup() as tasks:
+            jobs = Jobs(device, receipts, commands, planner, outbox, tasks)
+            jobs.recover()
+            tasks.create_task(Link(device, jobs, outbox, receipts.name).run())
+            await _keep_house(device, jobs, receipts, commands)
+
+
+async def _keep_house(device: Device, jobs: Jobs, receipts: Receipts, commands: Commands) -> None:
+    published = ""
+    for tick in count():
+        device.refresh()
+        jobs.flush()
+        commands.rest()
+        status = json.dumps(
+            {
+                "connected": device.connected,
+                "jobs": {job: summary[:200] for job, summary in jobs.running().items()},
+                "last_error": device.last_error,
+                "last_error_time": device.last_error_time,
+            }
+        )
+        with suppress(OSError, sqlite3.Error):  # a full disk; all of this is tried again
+            if tick % _PRUNE_TICKS == 1:
+                open_ = receipts.at(Stage.STARTED) + receipts.at(Stage.FINISHED)
+                commands.prune({receipt.spool for receipt in open_})
+                receipts.prune()
+            if status != published:
+                draft = device.home / "status.draft"
+                draft.write_text(status)
+                draft.replace(device.home / "status.json")
+                published = status
+        await asyncio.sleep(1)

@@ -1,0 +1,83 @@
+"""The daemon's folder: what is kept where, and who may run in it."""
+
+import fcntl
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from hands_daemon.failure import HandsError
+
+
+def default_home() -> Path:
+    return _chosen("LONGARM_HANDS_HOME", "longarm-hands")
+
+
+def brain_home() -> Path:
+    return _chosen("LONGARM_HOME", "longarm")
+
+
+def _chosen(variable: str, name: str) -> Path:
+    return Path(os.environ.get(variable) or user_data_path(name)).expanduser().resolve()
+
+
+def save(path: Path, text: str) -> None:
+    """Replaces a private file, whole or not at all."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@contextmanager
+def occupy(home: Path) -> Iterator[None]:
+    """Holds the home for one daemon. The kernel lets go when the process ends."""
+    with (home / "lock").open("a") as lock:
+        for _ in range(10):  # `is_occupied` holds the lock for an instant
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.05)
+        else:
+            raise HandsError(
+                f"a daemon is already running in {home}. "
+                "Stop it first, or set LONGARM_HANDS_HOME to another folder."
+            )
+        yield
+
+
+def is_occupied(home: Path) -> bool:
+    try:
+        with (home / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False
+
+
+def is_paused(home: Path) -> bool:
+    return os.access(f"{home}/paused", os.F_OK)
+
+
+def set_paused(home: Path, paused: bool) -> None:
+    if paused:
+        (home / "paused").touch()
+    else:
+        (home / "paused").unlink(missing_ok=True)

@@ -1,0 +1,40 @@
+"""Who this device is and whom it dials, kept as one file so that it changes all at once."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from hands_daemon.failure import HandsError
+from hands_daemon.home import save
+
+_FILE = "identity.json"
+PAIR_AGAIN = "Run `longarm devices pair NAME` on the server and paste the line that it prints."
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    address: str
+    ca: str  # PEM, as are the next two
+    certificate: str
+    key: str = field(repr=False)
+    token_digest: str = ""  # of the token that it was paired with
+
+
+def is_paired(home: Path) -> bool:
+    return (home / _FILE).exists()
+
+
+def load_identity(home: Path) -> Identity:
+    try:
+        return Identity(**json.loads((home / _FILE).read_bytes()))
+    except FileNotFoundError:
+        raise HandsError(
+            f"this device is not paired ({home} has no identity). {PAIR_AGAIN}"
+        ) from None
+    except (ValueError, TypeError):
+        raise HandsError(f"{home / _FILE} is damaged. {PAIR_AGAIN}") from None
+
+
+def save_identity(home: Path, identity: Identity) -> None:
+    save(home / _FILE, json.dumps(asdict(identity), indent=2))

@@ -1,0 +1,145 @@
+"""The small process that is the parent of commands, so that they outlive the daemon.
+
+It reads one JSON request a line, and writes a spool's path when that command has ended. When its
+input closes it finishes what it has and exits. Everything that matters goes into the spool.
+"""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from hands_daemon.spool import Phase, Spool, Status
+
+_TICK = 0.1
+_GRACE = 2.0
+_CHUNK = 1024 * 1024  # no pipe holds more, so one read empties it
+_MARK = "LONGARM_JOB"
+_orphaned = threading.Event()
+
+
+def main() -> None:
+    for line in sys.stdin.buffer:
+        if line.endswith(b"\n"):  # or the daemon died while writing it
+            _start(json.loads(line))
+    _orphaned.set()
+
+
+def _start(request: dict[str, Any]) -> None:
+    path = request["spool"]
+    with ExitStack() as held, suppress(OSError):
+        held.callback(_announce, path)
+        spool = held.enter_context(Spool(path))
+        if not spool.lock() or spool.status().phase != Phase.PREPARED:
+            return  # a later daemon has taken the job back
+        if spool.stop_requested():
+            spool.record(Status(Phase.STOPPED))
+            return
+        spool.record(Status(Phase.STARTED))
+        mark = os.path.basename(path)
+        try:
+            process = subprocess.Popen(
+                request["argv"],
+                cwd=request["cwd"],
+                env={**request["env"], _MARK: mark},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            spool.append(Status(Phase.FAILED), f"The command could not start: {error}".encode())
+            return
+        arguments = (process, spool, request["timeout"], mark, held.pop_all())
+        threading.Thread(target=_keep, args=arguments).start()
+
+
+def _keep(
+    process: subprocess.Popen[bytes], spool: Spool, timeout: int, mark: str, held: ExitStack
+) -> None:
+    assert process.stdout
+    with process.stdout as output:
+        with held:
+            spool.record(_follow(process, output.fileno(), spool, timeout, mark))
+            if _orphaned.is_set():
+                spool.sync()  # no daemon is there to make the result durable
+        # What the command left running would die of SIGPIPE if nobody read on.
+        while output.read(_CHUNK):
+            pass
+
+
+def _follow(
+    process: subprocess.Popen[bytes], output: int, spool: Spool, timeout: int, mark: str
+) -> Status:
+    """Copies output until the shell has exited, whatever else still holds the pipe."""
+    began, status, phase = time.monotonic(), Status(Phase.STARTED), Phase.EXITED
+    ender: threading.Thread | None = None
+    poller, is_open = select.poll(), True
+    poller.register(output, select.POLLIN)
+    while True:
+        exited = process.poll() is not None
+        if is_open and poller.poll(0 if exited else _TICK * 1000):
+            if data := os.read(output, _CHUNK):
+                status = spool.append(status, data)
+            else:
+                is_open = False
+        if exited:
+            break
+        if not is_open:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_TICK)
+                break
+        late = timeout and time.monotonic() - began > timeout
+        if not ender and (late or spool.stop_requested()):
+            phase = Phase.TIMED_OUT if late else Phase.STOPPED
+            ender = threading.Thread(target=_end_tree, args=(process.pid, mark))
+            ender.start()
+    if ender:
+        ender.join()
+    code = process.returncode if process.returncode >= 0 else 128 - process.returncode
+    return status._replace(phase=phase, exit_code=code, seconds=time.monotonic() - began)
+
+
+def _end_tree(leader: int, mark: str) -> None:
+    """Asks, then insists. The mark in the environment finds those that left the session."""
+    import psutil
+
+    def belongs(process: psutil.Process) -> bool:
+        with suppress(psutil.Error, OSError):
+            return process.status() != psutil.STATUS_ZOMBIE and (
+                process in known
+                or os.getsid(process.pid) == leader
+                or process.environ().get(_MARK) == mark
+            )
+        return False
+
+    known: set[psutil.Process] = set()
+    began = time.monotonic()
+    while (waited := time.monotonic() - began) < 3 * _GRACE:
+        alive = set(filter(belongs, psutil.process_iter()))
+        if not alive:
+            return
+        for process in list(alive):
+            with suppress(psutil.Error):
+                alive.update(process.children(recursive=True))
+        for process in alive if waited > _GRACE else alive - known:
+            with suppress(psutil.Error):
+                process.send_signal(signal.SIGKILL if waited > _GRACE else signal.SIGTERM)
+        known |= alive
+        time.sleep(_TICK / 2)
+
+
+def _announce(path: str) -> None:
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), os.path.basename(path).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    main()

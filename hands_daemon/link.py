@@ -1,0 +1,144 @@
+"""Keeps the one stream to the gateway open, for ever."""
+
+import asyncio
+import logging
+import random
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from hands_daemon import dial
+from hands_daemon.device import Device
+from hands_daemon.failure import HandsError
+from hands_daemon.identity import Identity, load_identity, save_identity
+from hands_daemon.jobs import Jobs
+from hands_daemon.outbox import Outbox
+from protos import PROTOCOL
+from protos.hands_pb2 import DeviceFrame, GatewayFrame, Hello, Welcome
+
+# isort: split
+import grpc  # after `dial`, which prepares its environment
+
+from protos.hands_pb2_grpc import GatewayStub
+
+log = logging.getLogger(__name__)
+
+_FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0
+_WELCOME_SECONDS = 30
+_STEADY_SECONDS = 2
+_SKEW_SECONDS = 300
+
+
+class _Hangup(Exception):
+    """This side ended the stream."""
+
+
+class Link:
+    def __init__(self, device: Device, jobs: Jobs, outbox: Outbox, store: str) -> None:
+        self._device, self._jobs, self._outbox, self._store = device, jobs, outbox, store
+
+    async def run(self) -> None:
+        delay = _FIRST_DELAY
+        while True:
+            began = time.monotonic()
+            try:
+                problem = await self._connect(load_identity(self._device.home))
+            except (HandsError, OSError) as error:
+                problem = str(error)
+            if self._device.connected and time.monotonic() - began > _STEADY_SECONDS:
+                delay = _FIRST_DELAY
+            self._device.connected = False
+            self._device.complain(problem)
+            await asyncio.sleep(random.uniform(delay / 2, delay))
+            delay = min(delay * 1.5, _LONGEST_DELAY)
+
+    async def _connect(self, identity: Identity) -> str:
+        """Runs one stream, and says why it ended."""
+        self._device.name = identity.name
+        self._device.refresh()
+        greeting = DeviceFrame(
+            hello=Hello(protocol=PROTOCOL, store=self._store), description=self._device.describe()
+        )
+        async with grpc.aio.secure_channel(*dial.channel_arguments(identity)) as channel:
+            call = GatewayStub(channel).Connect()
+            self._outbox.open(greeting, self._jobs.standing())
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._write(call))
+                    tasks.create_task(self._watch(identity))
+                    await self._read(call, identity)
+            except* grpc.aio.AioRpcError as failures:
+                failure = failures.exceptions[0]
+                assert isinstance(failure, grpc.aio.AioRpcError)
+                problem = dial.explain(identity, failure.code(), failure.details() or "")
+            except* _Hangup as hangups:
+                problem = str(hangups.exceptions[0])
+            finally:
+                self._outbox.close()
+        return problem
+
+    async def _read(self, call: "_Call", identity: Identity) -> None:
+        async for frame in call:
+            if frame.HasField("welcome"):
+                self._welcome(frame.welcome, identity)
+            if frame.ping:
+                self._outbox.send(DeviceFrame())
+            self._jobs.handle(frame)
+        raise _Hangup("the server closed the stream; dialling again.")
+
+    async def _write(self, call: "_Call") -> None:
+        with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+            while True:
+                await call.write(await self._outbox.take())
+        await asyncio.sleep(1)  # the reader learns the real reason
+        raise _Hangup("the stream broke; dialling again.")
+
+    async def _watch(self, identity: Identity) -> None:
+        began = time.monotonic()
+        while True:
+            await asyncio.sleep(1)
+            if not self._device.connected and time.monotonic() - began > _WELCOME_SECONDS:
+                raise _Hangup(f"{identity.address} did not answer; dialling again.")
+            if not self._is_current(identity):
+                raise _Hangup("the pairing has changed; dialling again.")
+
+    def _is_current(self, identity: Identity) -> bool:
+        with suppress(HandsError, OSError):
+            return load_identity(self._device.home).key == identity.key
+        return False
+
+    def _welcome(self, welcome: Welcome, identity: Identity) -> None:
+        self._device.connected = True
+        log.info("connected to %s as %s", identity.address, identity.name)
+        skew = time.time() - welcome.wall_clock_ms / 1000
+        if welcome.wall_clock_ms and abs(skew) > _SKEW_SECONDS:
+            self._device.complain(
+                f"this machine's clock is {abs(skew) / 60:.0f} minutes "
+                f"{'ahead of' if skew > 0 else 'behind'} the server's. Set it; jobs still run."
+            )
+        if welcome.certificate and self._is_current(identity):
+            try:
+                save_identity(self._device.home, _renewed(identity, welcome.certificate))
+            except (ValueError, OSError) as error:
+                self._device.complain(f"kept the old certificate, as renewal failed: {error}")
+
+
+def _renewed(identity: Identity, pem: bytes) -> Identity:
+    """Raises ValueError for a certificate that would lock this device out."""
+    from cryptography import x509
+    from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+
+    try:
+        new = x509.load_pem_x509_certificate(pem)
+        new.verify_directly_issued_by(x509.load_pem_x509_certificate(identity.ca.encode()))
+    except (InvalidSignature, UnsupportedAlgorithm, TypeError, x509.InvalidVersion):
+        raise ValueError("the new one is not from this server's CA") from None
+    if (
+        new.public_key()
+        != x509.load_pem_x509_certificate(identity.certificate.encode()).public_key()
+    ):
+        raise ValueError("the new one is for another key")
+    return replace(identity, certificate=pem.decode())
+
+
+_Call = grpc.aio.StreamStreamCall[DeviceFrame, GatewayFrame]

@@ -1,0 +1,25 @@
+"""What the device decides to do about one action."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from hands_daemon.commands import Launch
+from protos.hands_pb2 import Result
+
+
+class Denied(Exception):
+    """The policy forbids the action. The text is for the model."""
+
+
+class Impossible(Exception):
+    """The action cannot be tried. The text is for the model."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Making one has no effect: that comes only from running its `work`."""
+
+    work: Launch | Callable[[], Awaitable[Result]]
+    question: str = ""  # why a person must approve it first, if so
+    harmless: bool = False  # it changes nothing, so it may be repeated
+    finish: Callable[[Result], Awaitable[None]] | None = None  # adds to the result

@@ -1,0 +1,116 @@
+"""One command's file: its progress, and a bounded head and tail of its output.
+
+The keeper writes it and holds its lock while the command runs. Any daemon may read it, and ask
+for a stop through it. The header exists before the command does, so a full disk cannot lose an
+exit code.
+"""
+
+import fcntl
+import os
+import struct
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+HEAD_BYTES = 1024 * 1024
+TAIL_BYTES = 4 * 1024 * 1024
+
+_STATUS = struct.Struct("<BiQQd")
+_STOP_AT = _STATUS.size
+_BOOT_AT = _STOP_AT + 1
+_DATA_AT = 128
+
+
+class Phase(IntEnum):
+    PREPARED = 0
+    STARTED = 1
+    EXITED = 2
+    TIMED_OUT = 3
+    STOPPED = 4
+    FAILED = 5  # it could not be started; the output says why
+
+
+class Status(NamedTuple):
+    phase: int = Phase.PREPARED
+    exit_code: int = 0
+    size: int = 0  # bytes of output that were stored, some perhaps since overwritten
+    lost: int = 0  # bytes after those, which the disk refused
+    seconds: float = 0.0
+
+
+class Spool:
+    def __init__(self, path: str, flags: int = 0) -> None:
+        self._file = os.open(path, os.O_RDWR | flags, 0o600)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._file)
+
+    @classmethod
+    def prepare(cls, path: str, boot: bytes) -> None:
+        with cls(path, os.O_CREAT | os.O_EXCL) as spool:
+            spool._write((bytes(_BOOT_AT) + boot).ljust(_DATA_AT, b"\0"), 0)
+
+    def is_from(self, boot: bytes) -> bool:
+        return os.pread(self._file, len(boot), _BOOT_AT) == boot
+
+    def lock(self) -> bool:
+        """Takes the lock unless another process holds it."""
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def status(self) -> Status:
+        header = os.pread(self._file, _STATUS.size, 0)  # a power cut can leave the file empty
+        return Status(*_STATUS.unpack(header.ljust(_STATUS.size, b"\0")))
+
+    def record(self, status: Status) -> None:
+        self._write(_STATUS.pack(*status), 0)
+
+    def sync(self) -> None:
+        os.fsync(self._file)
+
+    def request_stop(self) -> None:
+        self._write(b"\1", _STOP_AT)
+
+    def stop_requested(self) -> bool:
+        return os.pread(self._file, 1, _STOP_AT) == b"\1"
+
+    def append(self, status: Status, data: bytes) -> Status:
+        size, end = status.size, status.size + len(data)
+        try:
+            while size < end and not status.lost:
+                place, room = _locate(size)
+                piece = data[size - status.size :][:room]
+                self._write(piece, place)
+                size += len(piece)
+        except OSError:
+            pass  # counted as lost; the command carries on
+        status = status._replace(size=size, lost=status.lost + end - size)
+        self.record(status)
+        return status
+
+    def read(self, start: int, end: int) -> bytes:
+        """Output from the head, or from the last TAIL_BYTES."""
+        data = b""
+        while start < end:
+            place, room = _locate(start)
+            count = min(room, end - start)
+            data += os.pread(self._file, count, place)
+            start += count
+        return data
+
+    def _write(self, data: bytes, place: int) -> None:
+        while data:
+            written = os.pwrite(self._file, data, place)
+            data, place = data[written:], place + written
+
+
+def _locate(offset: int) -> tuple[int, int]:
+    """Where a byte of output is stored, and the room from there. The tail is a ring."""
+    if offset >= HEAD_BYTES:
+        offset = HEAD_BYTES + (offset - HEAD_BYTES) % TAIL_BYTES
+    return _DATA_AT + offset, HEAD_BYTES + TAIL_BYTES - offset

@@ -1,0 +1,91 @@
+import asyncio
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from hands_daemon import daemon, pairing
+from tests.hands_daemon.stand_in import StandIn
+from tests.support.machine import clean_environment, end_processes_in
+from tests.support.waiting import eventually
+
+
+class Laptop:
+    """A paired home, and its daemon: in this process, or in one that a test may kill."""
+
+    def __init__(self, folder, gateway):
+        self.folder, self.gateway = folder, gateway
+        self.home, self.root = folder / "hands-home", folder / "root"
+        self.root.mkdir()
+        self.env = {**clean_environment(), "LONGARM_HANDS_HOME": str(self.home)}
+        self.process = self._task = None
+
+    async def pair(self, trust="full", token=None, roots=(), approvers=()):
+        token = token or self.gateway.token()
+        arguments = (self.home, token, [self.root, *roots], trust, approvers)
+        return await asyncio.to_thread(pairing.pair, *arguments)
+
+    def write_policy(self, text):
+        (self.home / "policy.toml").write_text(f'roots = ["{self.root}"]\n{text}')
+
+    async def start(self, process=False, wait=True):
+        streams = self.gateway.streams
+        if process:
+            self.process = subprocess.Popen([*self.program, "run"], env=self.env)
+        else:
+            self._task = asyncio.create_task(daemon.serve(self.home))
+        if wait:
+            await eventually(lambda: self.gateway.streams > streams)
+
+    async def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+        if self._task:
+            self._task.cancel()
+            with suppress(asyncio.CancelledError):
+                await self._task
+        self.process = self._task = None
+
+    async def restart(self):
+        await self.kill()
+        await self.start()
+
+    @property
+    def program(self):
+        return [sys.executable, "-m", "hands_daemon"]
+
+    async def cli(self, *arguments):
+        command = [*self.program, *map(str, arguments)]
+        return await asyncio.to_thread(
+            subprocess.run, command, env=self.env, capture_output=True, text=True, timeout=60
+        )
+
+    def read(self, name):
+        path = self.root / name
+        return path.read_text() if path.exists() else ""
+
+
+@pytest.fixture
+async def gateway():
+    stand_in = StandIn()
+    await stand_in.start()
+    yield stand_in
+    await stand_in.close()
+
+
+@pytest.fixture
+async def unpaired(tmp_path, gateway):
+    laptop = Laptop(tmp_path, gateway)
+    yield laptop
+    await laptop.kill()
+    end_processes_in(tmp_path)
+
+
+@pytest.fixture
+async def laptop(unpaired):
+    """Fully trusted, and connected."""
+    await unpaired.pair()
+    await unpaired.start()
+    return unpaired
