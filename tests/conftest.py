@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.model import ModelServer
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.stack import Stack
 
@@ -31,7 +32,14 @@ def redis(tmp_path_factory):
 
 
 @pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+    assert not server.faults, "a provider would have refused a request, or the script raised"
+
+
+@pytest.fixture
 def stack(tmp_path, database_url, model):
-    stack = Stack(tmp_path, database_url, model.url)
+    stack = Stack(tmp_path, database_url, model.env())
     yield stack
     stack.close()

@@ -127,7 +127,7 @@ class Stack:
     Changes to `env` apply to replicas made afterwards, and to `cli`.
     """
 
-    def __init__(self, folder, database_url, model_url):
+    def __init__(self, folder, database_url, model_env):
         self.folder, self.programs, self.url = folder, [], None
         self.network = Balancer()
         self.http = httpx2.Client(
@@ -139,9 +139,7 @@ class Stack:
             "LONGARM_SECRET_KEY": "test-secret-key-that-is-long-enough",
             "LONGARM_TOKEN": TOKEN,
             "LONGARM_PUBLIC_DEVICE_ADDR": self.network.address,
-            "LONGARM_MODEL": "openai:scripted",
-            "LONGARM_MODEL_BASE_URL": f"{model_url}/v1",
-            "LONGARM_MODEL_API_KEY": "test-model-key",
+            **model_env,
         }
 
     def replica(self, roles="api,worker,gateway", *, start=True, **env):
