@@ -5,8 +5,10 @@ import hashlib
 import os
 import stat
 from contextlib import suppress
-from io import BufferedReader
+from io import BufferedReader, TextIOWrapper
+from typing import BinaryIO
 
+from hands_daemon.actions import Readable
 from hands_daemon.actions.results import Refusal
 
 # The largest file that is held in memory, and so the largest with a digest.
@@ -16,7 +18,7 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def open_folder(path: str, *, create: bool = False) -> int:
+def open_folder(path: str, *, create: bool = False, listable: bool = False) -> int:
     """A descriptor to use as `dir_fd`, which the caller closes."""
     folder = os.open("/", _FOLDER)
     for name in filter(None, path.split("/")):
@@ -32,7 +34,12 @@ def open_folder(path: str, *, create: bool = False) -> int:
             raise
         finally:
             os.close(parent)
-    return folder
+    if not listable:
+        return folder
+    try:
+        return os.open(".", os.O_RDONLY, dir_fd=folder)
+    finally:
+        os.close(folder)
 
 
 def open_in(folder: int, path: str) -> BufferedReader:
@@ -64,6 +71,19 @@ def _require_file(mode: int, path: str) -> None:
         raise Refusal(f"{path} is a link that loops or has just changed. Check where it leads.")
     if not stat.S_ISREG(mode):
         raise Refusal(f"{path} is a pipe, socket or device, not a file. Use a command on it.")
+
+
+def as_text(file: BinaryIO) -> TextIOWrapper:
+    """What a model sees of a file: no byte-order mark, and every line end a line feed."""
+    return TextIOWrapper(file, encoding="utf-8-sig", errors="replace")
+
+
+def read_start(path: str, readable: Readable, characters: int) -> str:
+    """The start of a file that may be a link, missing or forbidden; empty if it cannot be had."""
+    if os.path.exists(path) and readable(target := os.path.realpath(path)):
+        with suppress(OSError, Refusal), as_text(open_file(target)) as text:
+            return text.read(characters)
+    return ""
 
 
 def digest(data: bytes) -> str:

@@ -2,24 +2,18 @@
 
 import io
 import os
-import re
 import time
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from hands_daemon.actions.opening import MAX_FILE_BYTES, digest, is_binary, open_file
-from hands_daemon.actions.results import MAX_IMAGE_BYTES, PAGE_BYTES, Refusal, answering, clip
-from protos.hands_pb2 import Image, Read, Result
+from hands_daemon.actions.opening import MAX_FILE_BYTES, as_text, digest, is_binary, open_file
+from hands_daemon.actions.results import PAGE_BYTES, Refusal, answering, clip, image_in
+from protos.hands_pb2 import Read, Result
 
 DEFAULT_LINES = 2000
 MAX_LINE_CHARACTERS = 2000
 SMALL_BYTES = 32 * 1024
 SCAN_SECONDS = 10
-
-_IMAGE = re.compile(
-    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
-    re.DOTALL,
-)
 
 
 def is_small(path: str) -> bool:
@@ -37,8 +31,8 @@ def read(path: str, request: Read) -> Result:
         size = os.fstat(file.fileno()).st_size
         whole = size <= MAX_FILE_BYTES
         data = file.read() if whole else file.peek()
-        if is_image := _IMAGE.match(data):
-            result = _image(path, f"image/{is_image.lastgroup}", data, size)
+        if image := image_in(data, size):
+            result = image
         elif is_binary(data):
             raise Refusal(
                 f"{path} ({size:,} bytes) is binary, or text in UTF-16 or UTF-32. "
@@ -50,16 +44,6 @@ def read(path: str, request: Read) -> Result:
     if whole:
         result.digest = digest(data)
     return result
-
-
-def _image(path: str, media_type: str, data: bytes, size: int) -> Result:
-    if size > MAX_IMAGE_BYTES:
-        raise Refusal(
-            f"{path} is an image of {size:,} bytes, over the limit of {MAX_IMAGE_BYTES:,}. "
-            "Make a smaller copy with a command, and read that."
-        )
-    image = Image(media_type=media_type, data=data)
-    return Result(text=f"An image ({media_type}, {size:,} bytes).", images=[image])
 
 
 def _page(path: str, file: BinaryIO, request: Read) -> Result:
@@ -93,7 +77,7 @@ def _lines(path: str, file: BinaryIO) -> Iterator[str]:
     """Lines without their ends, cut to length, in bounded memory and time."""
     deadline = time.monotonic() + SCAN_SECONDS
     starts_line = True
-    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+    with as_text(file) as text:
         while piece := text.readline(MAX_LINE_CHARACTERS + 1):
             if starts_line:
                 line = piece.removesuffix("\n")

@@ -1,15 +1,21 @@
 """Results that the wire accepts: bounded, valid text, with failures as results."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec
 
-from protos.hands_pb2 import Result
+from protos.hands_pb2 import Image, Result
 
 MAX_TEXT_BYTES = 64 * 1024
 # What an action fills with content, which leaves room for its closing note.
 PAGE_BYTES = 60 * 1024
 MAX_IMAGE_BYTES = 3_500_000
+
+_IMAGE = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
+    re.DOTALL,
+)
 
 P = ParamSpec("P")
 
@@ -19,12 +25,31 @@ class Refusal(Exception):
 
 
 def clip(text: str, size: int = MAX_TEXT_BYTES) -> str:
-    """At most `size` bytes of valid text. File names can hold surrogates, which protobuf refuses."""
+    """At most `size` bytes, without the surrogates of odd file names, which protobuf refuses."""
     return text.encode(errors="replace")[:size].decode(errors="ignore")
 
 
 def failure(text: str) -> Result:
     return Result(text=clip(text), is_error=True)
+
+
+def image_type(data: bytes) -> str | None:
+    """The media type of an image that models accept, told by its content."""
+    match = _IMAGE.match(data)
+    return f"image/{match.lastgroup}" if match else None
+
+
+def image_in(data: bytes, size: int) -> Result | None:
+    """The result for a file of `size` bytes that starts with `data`, if it is an image."""
+    if not (media_type := image_type(data)):
+        return None
+    if size > MAX_IMAGE_BYTES:
+        raise Refusal(
+            f"The image is over the limit of {MAX_IMAGE_BYTES:,} bytes. "
+            "Make a smaller copy with a command, and read that."
+        )
+    image = Image(media_type=media_type, data=data)
+    return Result(text=f"An image ({media_type}, {size:,} bytes).", images=[image])
 
 
 def answering(

@@ -1,0 +1,158 @@
+"""The `glob` and `grep` actions. Patterns run on RE2, whose time is linear in the text."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import re2
+
+from hands_daemon.actions import Readable
+from hands_daemon.actions.opening import as_text, is_binary, open_file
+from hands_daemon.actions.results import PAGE_BYTES, Refusal, answering, clip
+from hands_daemon.actions.walking import walk
+from protos.hands_pb2 import Glob, Grep, Result
+
+SECONDS = 20
+MAX_PATHS = 1000
+MAX_MATCHES = 300
+MAX_PATTERN_BYTES = 1024 * 1024  # once compiled
+EXCERPT_BYTES = 400
+BLOCK_CHARACTERS = 128 * 1024
+
+_GLOB_TOKEN = re.compile(r"(?<![^/{,])\*\*(?:/|$)|\[[!^]?\]?[^\]\[/]*\]|\\.|.", re.DOTALL)
+_GLOB_MEANING = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", "}": ")"}
+
+
+@answering
+def glob(folder: str, request: Glob, readable: Readable) -> Result:
+    if not request.pattern or "\0" in request.pattern:
+        raise Refusal("Give a pattern such as `**/*.py`.")
+    top, pattern = _split(folder, os.path.expanduser(request.pattern))
+    if not readable(top):
+        raise Refusal(f"This device's policy does not allow reading {top}.")
+    regex = _compile(
+        f"(?s){_translate(pattern)}", "Pair each `{` with a `}`, or escape it with a backslash."
+    )
+    depth = math.inf if "**" in pattern else pattern.count("/") + 1
+    start = len(os.path.join(top, ""))
+    rows = (
+        _shown(path, folder)
+        for path, _ in walk(top, readable, time.monotonic() + SECONDS, depth)
+        if regex.fullmatch(os.fsencode(path[start:]))
+    )
+    nothing = "No files match." + ("" if "**" in pattern else " `**/` reaches into every folder.")
+    return _listing(rows, MAX_PATHS, nothing) if os.path.isdir(top) else Result(text=nothing)
+
+
+@answering
+def grep(path: str, folder: str, request: Grep, readable: Readable) -> Result:
+    """Searches the file or folder `path`, and names files as seen from `folder`."""
+    regex = _compile(
+        f"(?m){request.pattern}",
+        "The syntax is RE2's, with no look-around or back-references. "
+        "Escape punctuation with a backslash to match it as it is.",
+    )
+    deadline = time.monotonic() + SECONDS
+
+    def in_file() -> Iterator[str]:
+        return _matches(regex, path, _shown(path, folder), deadline)
+
+    def in_folder() -> Iterator[str]:
+        for found, target in walk(path, readable, deadline, math.inf):
+            with suppress(Refusal, PermissionError, FileNotFoundError):
+                yield from _matches(regex, target, _shown(found, folder), deadline)
+
+    return _listing(in_folder() if os.path.isdir(path) else in_file(), MAX_MATCHES, "No matches.")
+
+
+def _split(folder: str, pattern: str) -> tuple[str, str]:
+    """The resolved folder that a pattern starts in, and the rest of the pattern."""
+    names = pattern.split("/")
+    top = "/" if pattern.startswith("/") else folder
+    while len(names) > 1:
+        below = os.path.join(top, names[0])
+        # A folder may really be called `[id]`.
+        if re.search(r"[*?\[{\\]", names[0]) and not os.path.isdir(below):
+            break
+        top, names = below, names[1:]
+    return os.path.realpath(top), "/".join(names) or "*"
+
+
+def _translate(pattern: str) -> str:
+    parts, braces = [], 0
+    for token in _GLOB_TOKEN.findall(pattern):
+        braces += (token == "{") - (token == "}")
+        if token in _GLOB_MEANING:
+            parts.append(_GLOB_MEANING[token])
+        elif token == "," and braces:
+            parts.append("|")
+        elif token.startswith("[") and len(token) > 2:
+            parts.append(re.sub(r"^\[!", "[^", token))
+        else:
+            parts.append(re2.escape(token.removeprefix("\\") or token))
+    return "".join(parts)
+
+
+def _compile(pattern: str, advice: str) -> "re2._Regexp[bytes]":
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    options.never_nl = True
+    options.max_mem = MAX_PATTERN_BYTES
+    try:
+        return re2.compile(os.fsencode(pattern), options)
+    except re2.error as error:
+        fault = error.args[0].decode(errors="replace").partition(":")[0]
+        raise Refusal(f"The pattern is not valid: {fault}. {advice}") from None
+
+
+def _matches(regex: "re2._Regexp[bytes]", path: str, name: str, deadline: float) -> Iterator[str]:
+    file = open_file(path)
+    with as_text(file) as text:
+        if is_binary(file.peek()):
+            raise Refusal(f"{path} is binary, or text in UTF-16 or UTF-32. Use a command on it.")
+        number = 1
+        while block := (text.read(BLOCK_CHARACTERS) + text.readline(BLOCK_CHARACTERS)).encode():
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            last = len(block) - block.endswith(b"\n")
+            position = 0
+            while position <= last and (match := regex.search(block, position, last)):
+                at = match.start()
+                number += block.count(b"\n", position, at)
+                start = block.rfind(b"\n", 0, at) + 1
+                end = last if (found := block.find(b"\n", at)) < 0 else found
+                yield f"{name}:{number}:{_excerpt(block[start:end], at - start)}"
+                number += end < len(block)
+                position = end + 1
+            number += block.count(b"\n", position)
+
+
+def _excerpt(line: bytes, at: int) -> str:
+    start = max(0, min(at - EXCERPT_BYTES // 4, len(line) - EXCERPT_BYTES))
+    end = start + EXCERPT_BYTES
+    return "…" * (start > 0) + line[start:end].decode(errors="ignore") + "…" * (end < len(line))
+
+
+def _shown(path: str, folder: str) -> str:
+    return clip(path.removeprefix(os.path.join(folder, "")))
+
+
+def _listing(found: Iterator[str], limit: int, nothing: str) -> Result:
+    rows: list[str] = []
+    room = PAGE_BYTES
+    try:
+        for row in found:
+            room -= len(row.encode()) + 1
+            if len(rows) == limit or room < 0:
+                note = f"[Only the first {len(rows)} are shown. Narrow the pattern or the folder.]"
+                break
+            rows.append(row)
+        else:
+            return Result(text="\n".join(rows) or f"{nothing} Ignored files were left out.")
+    except TimeoutError:
+        note = f"[The search stopped after {SECONDS} s. Search a smaller folder.]"
+    return Result(text="\n".join([*rows, note]), truncated=True)
