@@ -1,4 +1,4 @@
-"""The `glob` and `grep` actions. Patterns run on RE2, whose time is linear in the text."""
+"""The `glob` and `grep` actions."""
 
 import math
 import os
@@ -11,6 +11,7 @@ import re2
 
 from hands_daemon.actions import Readable
 from hands_daemon.actions.opening import as_text, is_binary, open_file
+from hands_daemon.actions.patterns import compile_regex, glob_to_regex
 from hands_daemon.actions.results import PAGE_BYTES, Refusal, answering, clip
 from hands_daemon.actions.walking import walk
 from protos.hands_pb2 import Glob, Grep, Result
@@ -18,12 +19,8 @@ from protos.hands_pb2 import Glob, Grep, Result
 SECONDS = 20
 MAX_PATHS = 1000
 MAX_MATCHES = 300
-MAX_PATTERN_BYTES = 1024 * 1024  # once compiled
 EXCERPT_BYTES = 400
 BLOCK_CHARACTERS = 128 * 1024
-
-_GLOB_TOKEN = re.compile(r"(?<![^/{,])\*\*(?:/|$)|\[[!^]?\]?[^\]\[/]*\]|\\.|.", re.DOTALL)
-_GLOB_MEANING = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", "}": ")"}
 
 
 @answering
@@ -33,8 +30,9 @@ def glob(folder: str, request: Glob, readable: Readable) -> Result:
     top, pattern = _split(folder, os.path.expanduser(request.pattern))
     if not readable(top):
         raise Refusal(f"This device's policy does not allow reading {top}.")
-    regex = _compile(
-        f"(?s){_translate(pattern)}", "Pair each `{` with a `}`, or escape it with a backslash."
+    regex = compile_regex(
+        glob_to_regex(pattern, braces=True),
+        "Pair each `{` with a `}`, or escape it with a backslash.",
     )
     depth = math.inf if "**" in pattern else pattern.count("/") + 1
     start = len(os.path.join(top, ""))
@@ -50,7 +48,7 @@ def glob(folder: str, request: Glob, readable: Readable) -> Result:
 @answering
 def grep(path: str, folder: str, request: Grep, readable: Readable) -> Result:
     """Searches the file or folder `path`, and names files as seen from `folder`."""
-    regex = _compile(
+    regex = compile_regex(
         f"(?m){request.pattern}",
         "The syntax is RE2's, with no look-around or back-references. "
         "Escape punctuation with a backslash to match it as it is.",
@@ -79,34 +77,6 @@ def _split(folder: str, pattern: str) -> tuple[str, str]:
             break
         top, names = below, names[1:]
     return os.path.realpath(top), "/".join(names) or "*"
-
-
-def _translate(pattern: str) -> str:
-    parts, braces = [], 0
-    for token in _GLOB_TOKEN.findall(pattern):
-        braces += (token == "{") - (token == "}")
-        if token in _GLOB_MEANING:
-            parts.append(_GLOB_MEANING[token])
-        elif token == "," and braces:
-            parts.append("|")
-        elif token.startswith("[") and len(token) > 2:
-            parts.append(re.sub(r"^\[!", "[^", token))
-        else:
-            parts.append(re2.escape(token.removeprefix("\\") or token))
-    return "".join(parts)
-
-
-def _compile(pattern: str, advice: str) -> "re2._Regexp[bytes]":
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    options.never_nl = True
-    options.max_mem = MAX_PATTERN_BYTES
-    try:
-        return re2.compile(os.fsencode(pattern), options)
-    except re2.error as error:
-        fault = error.args[0].decode(errors="replace").partition(":")[0]
-        raise Refusal(f"The pattern is not valid: {fault}. {advice}") from None
 
 
 def _matches(regex: "re2._Regexp[bytes]", path: str, name: str, deadline: float) -> Iterator[str]:

@@ -1,17 +1,13 @@
 """Lists the files under a folder that neither ignore files nor policy hide."""
 
 import os
-import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import PurePath
-
-import re2
-from pathspec import GitIgnoreSpec
 
 from hands_daemon.actions import Readable
 from hands_daemon.actions.opening import open_folder, read_start
+from hands_daemon.actions.patterns import IgnoreRules
 from hands_daemon.actions.results import Refusal
 
 # Later files overrule earlier ones.
@@ -19,7 +15,7 @@ IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 MAX_IGNORE_CHARACTERS = 256 * 1024
 
 # Each folder that has rules, ending in a slash, with those rules; the innermost comes first.
-Rules = list[tuple[str, GitIgnoreSpec]]
+Rules = list[tuple[str, IgnoreRules]]
 
 
 def walk(top: str, readable: Readable, deadline: float, depth: float) -> Iterator[tuple[str, str]]:
@@ -42,7 +38,7 @@ def walk(top: str, readable: Readable, deadline: float, depth: float) -> Iterato
             if time.monotonic() > deadline:
                 raise TimeoutError
             path = os.path.join(folder, name)
-            if name == ".git" or _ignored(f"{path}/" if is_folder else path, rules):
+            if name == ".git" or _ignored(path, is_folder, rules):
                 continue
             target = os.path.realpath(path) if is_link else path
             if not readable(target):
@@ -74,30 +70,18 @@ def _inherited_rules(top: str, readable: Readable) -> Rules:
             break
         rules += _own_rules(parent, readable)
         folder = parent
-    # Whoever names an ignored folder wants to see inside it.
-    return rules if os.path.exists(f"{folder}/.git") and not _ignored(f"{top}/", rules) else []
+    return rules if os.path.exists(f"{folder}/.git") else []
 
 
 def _own_rules(folder: str, readable: Readable) -> Rules:
     prefix = os.path.join(folder, "")
     texts = [read_start(prefix + name, readable, MAX_IGNORE_CHARACTERS) for name in IGNORE_FILES]
     lines = [line for text in texts for line in text.splitlines()]
-    if not lines:
-        return []
-    # Like Git, pass over a line that makes no sense.
-    spec = _compile(lines) or _compile([line for line in lines if _compile([line])])
-    return [(prefix, spec)] if spec else []
+    return [(prefix, IgnoreRules(lines))] if lines else []
 
 
-def _compile(lines: list[str]) -> GitIgnoreSpec | None:
-    with suppress(ValueError, re.error, re2.error):
-        return GitIgnoreSpec.from_lines(lines, backend="re2")
-    return None
-
-
-def _ignored(path: str, rules: Rules) -> bool:
-    for prefix, spec in rules:
-        name = path[len(prefix) :].encode(errors="replace").decode()
-        if (verdict := spec.check_file(name).include) is not None:
+def _ignored(path: str, is_folder: bool, rules: Rules) -> bool:
+    for prefix, own in rules:
+        if (verdict := own.verdict(path[len(prefix) :], is_folder)) is not None:
             return verdict
     return False

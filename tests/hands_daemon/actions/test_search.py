@@ -51,11 +51,19 @@ def test_ignore_files_mean_what_they_mean_to_git(tmp_path):
     git = [require("git"), "-C", tmp_path, "-c", "core.excludesFile=/dev/null"]
     subprocess.run([*git, "init", "-q"], check=True)
     names = "a.log keep.log top sub/top sub/b.log sub/c.tmp build/x sub/build doc/a doc/b mine"
-    names += " only/a.py only/a.txt only/in/b.py only/in/b.txt"
+    names += (
+        " sub/out/a.tmp sub/out/b out/c {a,b} n1 only/a.py only/a.txt only/in/b.py only/in/b.txt"
+    )
     make(tmp_path, dict.fromkeys(names.split(), ""))
     rules = "\ufeff*.log\r\n!keep.log\r\n/top\r\nbuild/\r\n!\r\n[z-a]\r\nbad\\\r\ndoc/**\r\n!doc/b"
-    make(tmp_path, {".gitignore": rules, "sub/.gitignore": "!b.log\n*.tmp\n"})
-    make(tmp_path, {".git/info/exclude": "mine", "only/.gitignore": "*\n!*/\n!*.py"})
+    make(tmp_path, {".gitignore": rules, "sub/.gitignore": "!b.log\n!out/\n"})
+    make(
+        tmp_path,
+        {
+            ".git/info/exclude": "mine  \nout/\n*.tmp\n{a,b}\nn[[:digit:]]",
+            "only/.gitignore": "*\n!*/\n!*.py",
+        },
+    )
     kept = subprocess.check_output([*git, "ls-files", "-o", "--exclude-standard"], text=True)
 
     assert sorted(glob(tmp_path, "**").text.split()) == sorted(kept.split())
