@@ -1,0 +1,88 @@
+"""Regular expressions, globs and ignore files on RE2, whose time is linear in the text."""
+
+import os
+import re
+from contextlib import suppress
+from typing import cast
+
+import re2
+
+from hands_daemon.actions.results import Refusal
+
+MAX_COMPILED_BYTES = 2 * 1024 * 1024
+
+_TOKEN = re.compile(r"(?<![^/{,])\*\*(?:/|$)|\[[!^]?\]?(?:\[:\w+:\]|[^\]\[/])*\]|\\.|.", re.DOTALL)
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".+", "*": "[^/]*", "?": "[^/]"}
+_CHOICE = {"{": "(?:", ",": "|", "}": ")"}
+
+
+def compile_regex(pattern: str, advice: str) -> "re2._Regexp[bytes]":
+    """No match spans lines."""
+    try:
+        return re2.compile(os.fsencode(pattern), _options())
+    except re2.error as error:
+        fault = error.args[0].decode(errors="replace").partition(":")[0]
+        raise Refusal(f"The pattern is not valid: {fault}. {advice}") from None
+
+
+def glob_to_regex(pattern: str, *, braces: bool) -> str:
+    parts, depth = [], 0
+    for token in _TOKEN.findall(pattern):
+        if token in _WILDCARDS:
+            parts.append(_WILDCARDS[token])
+        elif braces and token in _CHOICE and (depth or token == "{"):
+            depth += (token == "{") - (token == "}")
+            parts.append(_CHOICE[token])
+        elif token.startswith("[") and len(token) > 2:
+            parts.append(re.sub(r"^\[!", "[^", token))
+        else:
+            parts.append(re2.escape(token.removeprefix("\\") or token))
+    return "".join(parts)
+
+
+class IgnoreRules:
+    """The lines of an ignore file. As in Git, a rule is about one entry, not what is inside it.
+
+    pathspec matches whole subtrees, and so hides `doc/b` after `doc/**` and `!doc/b`.
+    """
+
+    def __init__(self, lines: list[str]) -> None:
+        options = _options()
+        options.max_mem = 16 * MAX_COMPILED_BYTES
+        self._set = re2.Set.FullMatchSet(options)
+        self._rules: list[tuple[bool, bool]] = []  # whether it ignores; whether only folders
+        for line in lines:
+            rule = line.rstrip(" ")
+            if rule.endswith("\\"):
+                rule = line[: len(rule) + 1]
+            name = rule.removeprefix("!").removesuffix("/")
+            if not name or rule.startswith("#"):
+                continue
+            regex = glob_to_regex(name.lstrip("/") if "/" in name else f"**/{name}", braces=False)
+            with suppress(re2.error):  # like Git, pass over a line that makes no sense
+                self._set.Add(regex)
+                self._rules.append((not rule.startswith("!"), rule.endswith("/")))
+        try:
+            self._set.Compile()
+        except re2.error:
+            raise Refusal(
+                "An ignore file here has too many rules. Search with a command."
+            ) from None
+
+    def verdict(self, name: str, is_folder: bool) -> bool | None:
+        """Whether the last rule that matches ignores it; None if none matches."""
+        matches = cast("list[int] | None", self._set.Match(os.fsencode(name)))  # the stub errs
+        for index in sorted(matches or [], reverse=True):
+            ignores, only_folders = self._rules[index]
+            if is_folder or not only_folders:
+                return ignores
+        return None
+
+
+def _options() -> re2.Options:
+    options = re2.Options()
+    options.log_errors = False
+    options.never_capture = True
+    options.never_nl = True
+    options.max_mem = MAX_COMPILED_BYTES
+    return options
