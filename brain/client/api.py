@@ -1,0 +1,182 @@
+"""One method a route.
+
+Lists are async iterators that fetch pages as they go; `last=N` gives only the newest N (up to
+1,000). A method that creates something takes an idempotency `key`, for callers whose own retries
+must count once too.
+"""
+
+import base64
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from typing import Literal
+
+from brain.client.transport import Transport, Update, path
+from brain.schemas import (
+    Accepted,
+    Approval,
+    Budget,
+    Device,
+    Event,
+    Job,
+    ModeInfo,
+    Page,
+    Pairing,
+    Scope,
+    Session,
+    Status,
+    Token,
+    UsageRow,
+)
+
+_LONG_POLL_SECONDS = 25
+
+
+class Client(Transport):
+    async def create_session(
+        self,
+        *,
+        mode: str | None = None,
+        device: str | None = None,
+        cwd: str | None = None,
+        model: str | None = None,
+        budget: Budget | None = None,
+        key: str | None = None,
+    ) -> Session:
+        limits = budget.model_dump(exclude_none=True) if budget else None
+        body = {"mode": mode, "device": device, "cwd": cwd, "model": model, "budget": limits}
+        return await self._post(Session, path("sessions"), key, **body)
+
+    async def session(self, id: str) -> Session:
+        return await self._get(Session, path("sessions", id))
+
+    def sessions(
+        self, *, status: Status | None = None, last: int | None = None
+    ) -> AsyncIterator[Session]:
+        return self._list(Session, path("sessions"), status=status, last=last)
+
+    async def send(
+        self,
+        session: str,
+        text: str,
+        kind: Literal["followup", "steer", "inject"] = "followup",
+        *,
+        key: str | None = None,
+    ) -> str:
+        """Returns the input's id, which the events that answer it repeat."""
+        where = path("sessions", session, "messages")
+        return (await self._post(Accepted, where, key, text=text, kind=kind)).id
+
+    async def cancel(self, session: str, *, keep_inbox: bool = False) -> None:
+        await self.request("POST", path("sessions", session, "cancel"), {"keep_inbox": keep_inbox})
+
+    async def resume(self, session: str) -> None:
+        await self.request("POST", path("sessions", session, "resume"))
+
+    async def resume_all(self) -> list[str]:
+        """Returns the ids of the sessions that were paused."""
+        return [item.id for item in (await self._post(Page[Accepted], path("resume"))).items]
+
+    async def change_model(self, session: str, model: str) -> None:
+        await self.request("POST", path("sessions", session, "model"), {"model": model})
+
+    async def fork(
+        self, session: str, at_seq: int | None = None, *, key: str | None = None
+    ) -> Session:
+        return await self._post(Session, path("sessions", session, "fork"), key, at_seq=at_seq)
+
+    def events(self, session: str, after: int = 0) -> AsyncIterator[Event]:
+        return self._list(Event, path("sessions", session, "events"), "seq", after=after)
+
+    def stream(self, session: str, after: int = 0) -> AsyncGenerator[Update, None]:
+        """Each event once and in order, between deltas and changes of status, without end."""
+        return self._stream(path("sessions", session, "stream"), after)
+
+    async def replay(self, session: str, step: int) -> bytes:
+        """The body of the model request of that step, counted from 1."""
+        return await self.request("GET", path("sessions", session, "requests", step))
+
+    def modes(self) -> AsyncIterator[ModeInfo]:
+        return self._list(ModeInfo, path("modes"), "name")
+
+    def usage(
+        self, by: Literal["session", "model", "day"] = "day", *, days: int | None = None
+    ) -> AsyncIterator[UsageRow]:
+        return self._list(UsageRow, path("usage"), by, by=by, days=days)
+
+    async def create_pairing(self, name: str, *, key: str | None = None) -> Pairing:
+        return await self._post(Pairing, path("pairings"), key, name=name)
+
+    def devices(self) -> AsyncIterator[Device]:
+        return self._list(Device, path("devices"), "name")
+
+    async def device(self, name: str) -> Device | None:
+        return next(iter([each async for each in self.devices() if each.name == name]), None)
+
+    async def revoke_device(self, name: str) -> None:
+        await self.request("DELETE", path("devices", name))
+
+    async def create_job(
+        self,
+        device: str,
+        command: str,
+        *,
+        cwd: str | None = None,
+        lane: str | None = None,
+        expires_in: float | None = None,
+        timeout_seconds: int | None = None,
+        escalate: bool = False,
+        key: str | None = None,
+    ) -> Job:
+        return await self._post(
+            Job,
+            path("devices", device, "jobs"),
+            key,
+            command=command,
+            cwd=cwd,
+            lane=lane,
+            expires_in=expires_in,
+            timeout_seconds=timeout_seconds,
+            escalate=escalate,
+        )
+
+    async def job(self, id: str, *, wait: float | None = None) -> Job:
+        """Waits up to `wait` seconds (30 at most) for it to end."""
+        return await self._get(Job, path("jobs", id), wait=wait)
+
+    async def finished(self, job: str) -> Job:
+        """Waits for it to end, however long that takes."""
+        while (found := await self.job(job, wait=_LONG_POLL_SECONDS)).ended_at is None:
+            pass
+        return found
+
+    def jobs(
+        self, *, device: str | None = None, open: bool = False, last: int | None = None
+    ) -> AsyncIterator[Job]:
+        return self._list(Job, path("jobs"), device=device, open=open, last=last)
+
+    async def cancel_job(self, id: str) -> None:
+        await self.request("POST", path("jobs", id, "cancel"))
+
+    def approvals(self) -> AsyncIterator[Approval]:
+        return self._list(Approval, path("approvals"))
+
+    async def approval(self, id: str) -> Approval:
+        return await self._get(Approval, path("approvals", id))
+
+    async def approve(self, id: str, signature: bytes | None = None) -> None:
+        encoded = base64.b64encode(signature).decode() if signature else None
+        body = {"decision": "approve", "signature": encoded}
+        await self.request("POST", path("approvals", id), body)
+
+    async def deny(self, id: str, reason: str = "") -> None:
+        await self.request("POST", path("approvals", id), {"decision": "deny", "reason": reason})
+
+    async def create_token(
+        self, name: str, scopes: Sequence[Scope], *, key: str | None = None
+    ) -> Token:
+        return await self._post(Token, path("tokens"), key, name=name, scopes=list(scopes))
+
+    def tokens(self) -> AsyncIterator[Token]:
+        return self._list(Token, path("tokens"))
+
+    async def revoke_token(self, name: str) -> None:
+        await self.request("DELETE", path("tokens", name))

@@ -1,0 +1,230 @@
+"""Requests that are safe to repeat, pages, and streams that resume."""
+
+import asyncio
+import ipaddress
+import json
+import random
+import time
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+
+from brain.failure import Failure
+from brain.schemas import Activity, Delta, Event, Page, Problem
+
+M = TypeVar("M", bound=BaseModel)
+
+PAGE = 1000
+_PASSING = {429, 502, 503, 504}
+# The read limit is above both the longest wait for a job and the gap between a stream's pings.
+_TIMEOUT = httpx2.Timeout(45, connect=5)
+
+
+class ApiError(Failure):
+    """The server refused the request."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class Unreachable(Failure):
+    """The server did not answer. A request that changes something may still have counted."""
+
+
+@dataclass(frozen=True)
+class Disconnected:
+    """The stream broke and is being resumed. No event is lost, but deltas may be."""
+
+    reason: str
+
+
+Update = Event | Delta | Activity | Disconnected
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def path(*parts: str | int) -> str:
+    """Each part stays one segment, whatever it holds."""
+    segments = (quote(str(part), safe="", errors="replace").replace(".", "%2E") for part in parts)
+    return "/".join(("/v1", *segments))
+
+
+class Transport:
+    def __init__(
+        self, url: str, token: str, *, retry_seconds: float = 5, resume_seconds: float = 300
+    ) -> None:
+        """A request is retried for `retry_seconds`, and a broken stream for `resume_seconds`."""
+        base = parse_url(url)
+        token = token.strip()
+        if not (token and token.isascii() and token.isprintable()):
+            raise Failure("The API token is empty or not printable ASCII. Check LONGARM_TOKEN.")
+        self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
+        self._retry_seconds, self._resume_seconds = retry_seconds, resume_seconds
+        self._http = httpx2.AsyncClient(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=_TIMEOUT,
+            trust_env=not is_loopback(base.host),  # a proxy cannot reach our loopback
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: Mapping[str, Any] | None = None,
+        *,
+        key: str | None = None,
+        **query: Any,
+    ) -> bytes:
+        """Fields that are None are left out. Every try of a POST has one idempotency `key`."""
+        headers, content = {}, None
+        if method == "POST":
+            headers = {
+                "Content-Type": "application/json",
+                "Idempotency-Key": key or uuid.uuid4().hex,
+            }
+            content = json.dumps(_given(body or {}))
+        backoff = _Backoff(self._retry_seconds)
+        while True:
+            try:
+                response = await self._http.request(
+                    method, path, params=_given(query), content=content, headers=headers
+                )
+                await self._check(response)
+                return response.content
+            except (httpx2.RequestError, ApiError) as error:
+                await backoff.wait(self._passing(error))
+
+    async def _get(self, model: type[M], path: str, **query: Any) -> M:
+        return self._parse(model, await self.request("GET", path, **query))
+
+    async def _post(self, model: type[M], path: str, key: str | None = None, **body: Any) -> M:
+        return self._parse(model, await self.request("POST", path, body, key=key))
+
+    async def _list(
+        self,
+        model: type[M],
+        path: str,
+        cursor: str = "id",
+        *,
+        after: object = None,
+        last: int | None = None,
+        **query: Any,
+    ) -> AsyncIterator[M]:
+        """All items, or the `last` few. `cursor` is the field by which the list is paged."""
+        page: type[Page[M]] = Page[model]  # type: ignore[valid-type]
+        if last:
+            query["newest"] = True
+        while True:
+            items = (await self._get(page, path, after=after, limit=last or PAGE, **query)).items
+            for item in items:
+                yield item
+            if last or len(items) < PAGE:
+                return
+            after = getattr(items[-1], cursor)
+
+    async def _stream(self, path: str, after: int) -> AsyncGenerator[Update, None]:
+        backoff, connected = _Backoff(self._resume_seconds), True
+        while True:
+            headers = {"Last-Event-ID": str(after)}
+            try:
+                async with self._http.sse(path, headers=headers, max_event_size=None) as source:
+                    await self._check(source.response)
+                    async for frame in source:
+                        backoff, connected = _Backoff(self._resume_seconds), True
+                        if update := self._update(frame, after):
+                            after = update.seq if isinstance(update, Event) else after
+                            yield update
+                failure: Failure = Unreachable(f"Longarm at {self.url} closed the stream.")
+            except (httpx2.RequestError, ApiError) as error:
+                failure = self._passing(error)
+            if connected:
+                connected = False
+                yield Disconnected(str(failure))
+            await backoff.wait(failure)
+
+    def _update(self, frame: httpx2.ServerSentEvent, after: int) -> Update | None:
+        if frame.event == "delta":
+            return self._parse(Delta, frame.data)
+        if frame.event == "status":
+            return self._parse(Activity, frame.data)
+        # A frame without an id inherits the one before it, and is of a kind we do not know.
+        is_logged = frame.id.isdecimal() and int(frame.id) > after
+        return self._parse(Event, frame.data) if is_logged else None
+
+    def _parse(self, model: type[M], data: bytes | str) -> M:
+        try:
+            return model.model_validate_json(data)
+        except ValidationError as error:
+            raise Failure(
+                f"{self.url} does not answer as this release of Longarm does. Check LONGARM_URL."
+            ) from error
+
+    async def _check(self, response: httpx2.Response) -> None:
+        if response.is_success:
+            return
+        try:
+            detail = Problem.model_validate_json(await response.aread()).detail
+        except ValidationError:
+            status = f"{response.status_code} {response.reason_phrase}"
+            detail = f"{self.url} answered {status}. Check LONGARM_URL, and that Longarm runs."
+        raise ApiError(response.status_code, detail)
+
+    def _passing(self, error: httpx2.RequestError | ApiError) -> Failure:
+        """The failure to report if trying again does not help. Raises one that cannot pass."""
+        if isinstance(error, ApiError):
+            if error.status not in _PASSING:
+                raise error
+            return error
+        return Unreachable(
+            f"Cannot reach Longarm at {self.url}: {str(error) or type(error).__name__}\n"
+            "Start it with `longarm up`, or check LONGARM_URL."
+        )
+
+
+def parse_url(url: str) -> httpx2.URL:
+    with suppress(httpx2.InvalidURL, UnicodeError):
+        parsed = httpx2.URL(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 65536:
+            return parsed
+    raise Failure("The server's address is not a URL. Set LONGARM_URL to http(s)://HOST:PORT.")
+
+
+class _Backoff:
+    """Its time runs from the first failure."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._pause = seconds, 0.1
+        self._deadline: float | None = None
+
+    async def wait(self, failure: Failure) -> None:
+        """Raises `failure` once the time is up."""
+        self._deadline = self._deadline or time.monotonic() + self._seconds
+        if time.monotonic() >= self._deadline:
+            raise failure
+        await asyncio.sleep(self._pause * random.uniform(0.5, 1))
+        self._pause = min(self._pause * 2, 1)
+
+
+def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
