@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,11 @@ from typing import Any
 # The read returns only when the owner's end of the pipe closes, even by `kill -9`. SIGCONT lets a
 # stopped process act on the signal.
 _LIFELINE = 'read -r _; kill -s "$1" "$2"; kill -s CONT "$2"'
+
+
+def python_module(*arguments: str) -> list[str]:
+    """`-P` keeps the current folder, which an agent may write to, off the import path."""
+    return [sys.executable, "-P", "-m", *arguments]
 
 
 class Child:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import IO
 
 
-def lock(path: Path) -> IO[str]:
+def lock(path: Path, *, shared: bool = False) -> IO[str]:
     """Waits for the lock. Closing the returned file releases it."""
     file = path.open("a+")
-    fcntl.flock(file, fcntl.LOCK_EX)
+    fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
     return file
 
 
@@ -21,3 +21,10 @@ def try_lock(path: Path) -> IO[str] | None:
         file.close()
         return None
     return file
+
+
+def is_locked(path: Path) -> bool:
+    """Holds a free lock for an instant, so those who ask must take turns with those who lock."""
+    if probe := try_lock(path):
+        probe.close()
+    return probe is None

@@ -1,0 +1,68 @@
+"""`longarm ask`."""
+
+import asyncio
+import sys
+from typing import Annotated
+
+import typer
+
+from brain.cli import workplace
+from brain.cli.connection import Connection, connect
+from brain.cli.following import follow, mention_open_work
+from brain.cli.terminal import note, say
+from brain.failure import Failure
+from brain.schemas import MAX_BODY_BYTES, Session
+
+DeviceOption = Annotated[str | None, typer.Option("--device", help="Where a new session works.")]
+ModeOption = Annotated[str | None, typer.Option("--mode", help="Such as standard, code, minimal.")]
+ModelOption = Annotated[str | None, typer.Option("--model", help="PROVIDER:NAME.")]
+SessionOption = Annotated[
+    str | None, typer.Option("--session", metavar="ID", help="Continue this session.")
+]
+
+
+async def ask(
+    text: Annotated[str, typer.Argument(help="What to ask; `-` reads it from stdin.")],
+    device: DeviceOption = None,
+    session: SessionOption = None,
+    mode: ModeOption = None,
+    model: ModelOption = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Print the session's id and return at once.")
+    ] = False,
+) -> None:
+    """The answer goes to stdout and progress to stderr. It exits with 0 only if the turn
+    completed. Ctrl-C cancels the turn."""
+    if text == "-":
+        text = sys.stdin.buffer.read(MAX_BODY_BYTES + 1).decode("utf-8-sig", errors="replace")
+    if not text.strip():
+        raise Failure('There is nothing to ask. Try: longarm ask "why do the tests fail?"')
+    async with connect("stack" if model else "model") as connection:
+        opened = await open_session(connection, session, device, mode, model)
+        try:
+            input = await connection.client.send(opened.id, text)
+            if detach:
+                say(opened.id)
+                connection.keep_running()
+                return
+            note(f"Session {opened.id}")
+            await follow(connection, opened.id, opened.seq, input)
+        except asyncio.CancelledError:
+            await connection.client.cancel(opened.id)
+            note("\nThe turn was cancelled.")
+            raise
+        await mention_open_work(connection, opened.id)
+
+
+async def open_session(
+    connection: Connection, id: str | None, device: str | None, mode: str | None, model: str | None
+) -> Session:
+    client = connection.client
+    if id is None:
+        device, cwd = await workplace.choose(connection, device)
+        return await client.create_session(device=device, cwd=cwd, mode=mode, model=model)
+    if device or mode:
+        raise Failure("A session keeps its device and mode. Leave out --device and --mode.")
+    if model:
+        await client.change_model(id, model)
+    return await client.session(id)

@@ -1,0 +1,106 @@
+"""Finds the server that a command talks to, and starts the embedded one if that is called for."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from brain.cli.terminal import note
+from brain.client import Client
+from brain.client.transport import is_loopback, parse_url
+from brain.embedded import on_demand
+from brain.embedded.addresses import dialable, free_address, is_listening
+from brain.embedded.child import python_module
+from brain.embedded.home import Home
+from brain.failure import Failure
+from brain.settings import Settings, load_settings
+
+Need = Literal["records", "server", "stack", "model"]
+"""What a command needs when no server is running or configured.
+
+`records`: the API alone, for as long as the command takes, so that no waiting work starts.
+`server`: one that somebody else keeps running; the command fails without.
+`stack`: everything. `model`: everything, and first a model to call.
+"""
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: Client
+    settings: Settings
+    home: Home
+    is_local: bool = False
+    """The server is this home's own stack, so its `local` is this machine."""
+
+    def keep_running(self) -> None:
+        """For work that is to carry on after this command."""
+        if self.is_local and self.home.on_demand.exists():
+            self.home.on_demand.unlink(missing_ok=True)
+            note("Longarm keeps running in the background. `longarm down` stops it.")
+
+
+@asynccontextmanager
+async def connect(need: Need = "records") -> AsyncIterator[Connection]:
+    settings = load_settings()
+    home = Home(settings.home)
+    async with AsyncExitStack() as held:
+        if settings.url and not home.hands.exists():
+            url, is_local = settings.url, False
+        else:
+            url, is_local = await _find(settings, home, need, held)
+        client = await held.enter_async_context(Client(url, _token(settings, home, url)))
+        yield Connection(client, settings, home, is_local)
+
+
+async def _find(
+    settings: Settings, home: Home, need: Need, held: AsyncExitStack
+) -> tuple[str, bool]:
+    """The server's URL, and whether it is the home's own stack."""
+    turn = home.turn()
+    held.callback(on_demand.stop_if_abandoned, home)
+    held.enter_context(turn)
+    held.enter_context(home.join())
+    running = home.settled()
+    if running and (settings.url or running.url).rstrip("/") == running.url:
+        found = running.url, True
+    elif settings.url:
+        found = settings.url, False
+    elif settings.token and is_listening(settings.http_addr):
+        found = f"http://{dialable(settings.http_addr)}", False
+    elif need in ("stack", "model"):
+        found = _start(settings, home, need), True
+    elif need == "records" and (settings.secret_key or home.secret("secret_key")):
+        return await _open_records(settings, held), False  # others wait for the turn meanwhile
+    else:
+        raise Failure("Longarm is not running. Start it with `longarm up`, or set LONGARM_URL.")
+    turn.close()
+    return found
+
+
+def _start(settings: Settings, home: Home, need: Need) -> str:
+    if need == "model":
+        from brain.models.catalog import Models
+
+        Models(settings).default()
+    note("Starting Longarm…")
+    return on_demand.start(home, python_module("brain.cli.background"))
+
+
+async def _open_records(settings: Settings, held: AsyncExitStack) -> str:
+    from brain import logs
+    from brain.embedded.stack import provided, serving
+
+    logs.configure("error")
+    settings, _ = held.enter_context(provided(settings))
+    settings = settings.model_copy(update={"http_addr": free_address()})
+    return (await held.enter_async_context(serving(settings, {"api"}, asyncio.Event()))).url
+
+
+def _token(settings: Settings, home: Home, url: str) -> str:
+    if settings.token:
+        return settings.token.get_secret_value()
+    is_here = not settings.url or is_loopback(parse_url(url).host)
+    if is_here and (token := home.secret("token")):
+        return token
+    raise Failure("There is no API token. Set LONGARM_TOKEN to one that the server knows.")

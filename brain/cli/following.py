@@ -1,0 +1,101 @@
+"""Follows a session on a plain terminal or a pipe: answers on stdout, all else on stderr."""
+
+import sys
+from contextlib import aclosing
+
+from brain.cli import wording
+from brain.cli.approvals import Approver
+from brain.cli.connection import Connection
+from brain.cli.terminal import count, note, say
+from brain.cli.transcript import Transcript
+from brain.client import Disconnected
+from brain.failure import Failure
+from brain.schemas import Activity, Delta, Event
+
+
+class PlainScreen:
+    """A pipe cannot take back the pieces of a failed attempt, so it gets only logged answers."""
+
+    def __init__(self) -> None:
+        self._streams = sys.stdout.isatty()
+
+    def piece(self, text: str) -> None:
+        if self._streams:
+            say(text, end="")
+
+    def reply(self, text: str, rest: str, is_answer: bool) -> None:
+        write = say if self._streams or is_answer else note
+        write(rest if self._streams else text, end="" if text.endswith("\n") else "\n")
+
+    def discard(self) -> None:
+        if self._streams:
+            say(" [broken off]")
+
+    def line(self, text: str) -> None:
+        note(text)
+
+
+async def follow(connection: Connection, session: str, after: int, input: str | None) -> None:
+    """Until the turn that takes `input` ends, or with None, until the session has no work left.
+
+    Raises Failure unless that turn, or the last, completed.
+    """
+    client, approver, transcript = (
+        connection.client,
+        Approver(connection),
+        Transcript(PlainScreen()),
+    )
+    is_ours, waits, ending = input is None, "", None
+    try:
+        async with aclosing(client.stream(session, after)) as updates:
+            async for update in updates:
+                match update:
+                    case Delta() if is_ours:
+                        transcript.delta(update)
+                    case Event(data=data):
+                        after = update.seq
+                        is_ours = is_ours or _mentions(update, input)
+                        if is_ours:
+                            transcript.event(update)
+                        if is_ours and update.type == "turn.ended":
+                            ending = data
+                        elif input and update.type == "inputs.dropped" and _mentions(update, input):
+                            ending = {"reason": "cancelled"}
+                        if input and ending:
+                            break
+                    case Activity(status="paused"):
+                        raise Failure(
+                            f"The session is paused: {update.paused}\n"
+                            f"Release it with `longarm resume {session}`."
+                        )
+                    case Activity():
+                        if waits != (waits := wording.waits(update)) and waits:
+                            note(waits)
+                        approver.update(wording.pending_approvals(update))
+                        if not input and await _is_finished(connection, update, session, after):
+                            break
+                    case Disconnected():
+                        note("Lost the server; trying again. The work is not affected.")
+    finally:
+        approver.update([])
+    if ending and ending["reason"] != "completed":
+        raise Failure(wording.ending(ending))
+
+
+async def mention_open_work(connection: Connection, session: str) -> None:
+    if waiting := (await connection.client.session(session)).waiting:
+        jobs = count(len(waiting), "job")
+        note(f"{jobs} still open. To see the outcome: longarm sessions follow {session}")
+
+
+def _mentions(event: Event, input: str | None) -> bool:
+    data = event.data
+    dropped = (message.get("input") for message in data.get("messages", ()))
+    return input in (data.get("input"), *data.get("inputs", ()), *dropped)
+
+
+async def _is_finished(connection: Connection, activity: Activity, session: str, seq: int) -> bool:
+    """The status may be ahead of the events that have been shown."""
+    if activity.status != "idle" or activity.waiting:
+        return False
+    return (await connection.client.session(session)).seq <= seq

@@ -1,0 +1,75 @@
+"""`longarm run`."""
+
+import asyncio
+import shlex
+from typing import Annotated
+
+import typer
+
+from brain.cli import workplace
+from brain.cli.approvals import Approver
+from brain.cli.connection import Connection, connect
+from brain.cli.jobs import show_outcome
+from brain.cli.terminal import note, say
+from brain.schemas import Job
+
+
+async def run(
+    device: str,
+    command: Annotated[
+        list[str], typer.Argument(help="After `--`. One argument is a line for the shell.")
+    ],
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Print the job's id and return at once.")
+    ] = False,
+    lane: Annotated[str, typer.Option(help="Jobs in one lane run in order.")] = "cli",
+    cwd: Annotated[str | None, typer.Option(help="The working folder on the device.")] = None,
+    timeout: Annotated[int | None, typer.Option(min=1, help="Seconds that it may run.")] = None,
+    escalate: Annotated[bool, typer.Option("--escalate", help="Ask to leave the sandbox.")] = False,
+) -> int:
+    """It waits for an offline device, prints the output, and exits with the command's code.
+    Ctrl-C cancels the job."""
+    async with connect("stack") as connection:
+        if cwd is None:
+            _, cwd = await workplace.choose(connection, device)
+        job = await connection.client.create_job(
+            device,
+            command[0] if len(command) == 1 else shlex.join(command),
+            cwd=cwd,
+            lane=lane,
+            timeout_seconds=timeout,
+            escalate=escalate,
+        )
+        if detach:
+            say(job.id)
+            connection.keep_running()
+            return 0
+        try:
+            return show_outcome(await _wait(connection, job))
+        except asyncio.CancelledError:
+            await connection.client.cancel_job(job.id)
+            note(f"\nJob {job.id} is being cancelled.")
+            await connection.client.job(job.id, wait=2)  # an on-demand stack stops after this
+            raise
+
+
+async def _wait(connection: Connection, job: Job) -> Job:
+    client, approver, said = connection.client, Approver(connection), ""
+    try:
+        while (job := await client.job(job.id, wait=1)).ended_at is None:
+            approver.update([job.approval] if job.approval else [])
+            if said != (said := await _obstacle(connection, job)) and said:
+                note(said)
+    finally:
+        approver.update([])
+    return job
+
+
+async def _obstacle(connection: Connection, job: Job) -> str:
+    device = await connection.client.device(job.device)
+    if device and not device.online:
+        return f"{job.device} is offline; job {job.id} waits for it"
+    if device and job.state == "queued":
+        why = f"{job.device} is paused" if device.paused else "other work is ahead"
+        return f"{why}; job {job.id} is queued"
+    return ""

@@ -1,0 +1,111 @@
+"""`longarm up`, `serve` and `migrate`."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+import uvloop
+
+from brain import app, logs
+from brain.cli.terminal import note, say
+from brain.embedded.addresses import join_address
+from brain.embedded.home import Home
+from brain.embedded.stack import ROLES, Options, provided, run_stack, stop_on_signals
+from brain.failure import Failure
+from brain.models.catalog import Models
+from brain.schemas import Device
+from brain.settings import Settings, load_settings, split_address
+from session_store import migrate as migrations
+
+Trust = Literal["read-only", "workspace", "full"]
+
+
+def up(
+    device: Annotated[bool, typer.Option(help="Pair this machine as `local`.")] = True,
+    trust: Annotated[
+        Trust | None, typer.Option(help="For `local`: workspace at first, then as last given.")
+    ] = None,
+    public: Annotated[
+        str | None,
+        typer.Option(metavar="HOST", help="Open the device port; other devices dial HOST."),
+    ] = None,
+) -> None:
+    """An embedded Postgres, every role, and this machine as a device that works in the current
+    folder. It stays in the foreground until Ctrl-C or `longarm down`."""
+    settings = load_settings()
+    if public is not None:
+        settings = _opened(settings, public)
+    logs.configure(settings.log_level)
+    home = Home(settings.home)
+    with home.turn():
+        claim = home.claim()
+        home.on_demand.unlink(missing_ok=True)
+    with claim:
+        uvloop.run(run_stack(settings, claim, Options(device, trust), partial(_welcome, settings)))
+
+
+def serve(
+    roles: Annotated[str, typer.Option(help="Which to run, between commas.")] = ",".join(ROLES),
+) -> None:
+    """It needs LONGARM_DATABASE_URL, LONGARM_SECRET_KEY and LONGARM_TOKEN, and applies pending
+    migrations first. SIGTERM drains it."""
+    chosen = {role.strip() for role in roles.split(",")}
+    if unknown := chosen.difference(ROLES):
+        raise Failure(f"There is no role {min(unknown)!r}. Choose from {', '.join(ROLES)}.")
+    settings = load_settings()
+    needed = ("database_url", "secret_key", "token")
+    if missing := [f"LONGARM_{name.upper()}" for name in needed if not getattr(settings, name)]:
+        raise Failure(f"Set {', '.join(missing)}. Or run `longarm up`, which needs no settings.")
+    logs.configure(settings.log_level)
+
+    async def replica() -> None:
+        await app.serve(settings, chosen, stop_on_signals())
+
+    uvloop.run(replica())
+
+
+def migrate() -> None:
+    """`up` and `serve` do this by themselves."""
+    settings = load_settings()
+    if settings.database_url:
+        _migrate(settings)
+    else:
+        with Home(settings.home).turn(), provided(settings) as (embedded, _):
+            _migrate(embedded)
+
+
+def _migrate(settings: Settings) -> None:
+    assert settings.database_url
+    applied = uvloop.run(migrations.migrate(settings.database_url.get_secret_value()))
+    say("\n".join(f"Applied {name}." for name in applied) or "The database is up to date.")
+
+
+def _opened(settings: Settings, public: str) -> Settings:
+    """`public` is HOST, or HOST:PORT behind a forwarded port."""
+    if not public or any(c in public for c in "/@ "):
+        raise Failure("Give --public a host's name or address, such as --public 192.168.1.20.")
+    _, port = split_address(settings.device_addr)
+    dialled = public.strip("[]"), port
+    if public.count(":") == 1 or "]:" in public:
+        try:
+            dialled = split_address(public)
+        except ValueError as error:
+            raise Failure(f"--public is wrong: {error}.") from None
+    listening = join_address("::" if ":" in dialled[0] else "0.0.0.0", port)
+    return settings.model_copy(
+        update={"device_addr": listening, "public_device_addr": join_address(*dialled)}
+    )
+
+
+def _welcome(settings: Settings, url: str, local: Device | None) -> None:
+    say(f"Longarm is ready at {url}")
+    say(f"  devices dial  {settings.public_device_addr or settings.device_addr}")
+    if local:
+        say(f"  local         {local.trust} trust in {', '.join(local.roots)}")
+    try:
+        say(f"  model         {Models(settings).default()}")
+    except Failure as failure:
+        note(str(failure))
+    if local and not local.sandbox and local.trust != "full":
+        note("There is no sandbox here, so every command asks first. On Linux, install bubblewrap.")
+    say('Try `longarm ask "…"` or `longarm chat` in another terminal. Ctrl-C stops it.')

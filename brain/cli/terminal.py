@@ -1,0 +1,44 @@
+"""Writing other people's text to a terminal, where it must stay text."""
+
+import re
+import sys
+
+_BIDI = "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
+UNSAFE = re.compile(rf"[\x00-\x08\x0b-\x1f\x7f-\x9f{_BIDI}\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_RETURN = re.compile(r"\r\n?")
+
+
+def safe(text: str) -> str:
+    """For reading: colours are dropped, and whatever else could steer a terminal is spelt out."""
+    plain = _RETURN.sub("\n", _COLOUR.sub("", text))
+    return UNSAFE.sub(lambda match: _spelt(match[0]), plain)
+
+
+def exact(line: str) -> str:
+    """For approving: nothing is dropped, and every invisible character is spelt out."""
+    return "".join(c if c.isprintable() or c == "\t" else _spelt(c) for c in line)
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(safe(text[: width * 20]).split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def say(text: str, end: str = "\n") -> None:
+    """What a command is for goes to stdout."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(safe(text).encode(encoding, "replace").decode(encoding), end=end, flush=True)
+
+
+def note(text: str, end: str = "\n") -> None:
+    """Progress and failures go to stderr."""
+    print(safe(text), end=end, file=sys.stderr, flush=True)
+
+
+def _spelt(character: str) -> str:
+    return f"<U+{ord(character):04X}>"

@@ -1,0 +1,108 @@
+"""`LONGARM_HOME`: its secrets, and how processes agree on who runs the stack in it.
+
+Three file locks do that. The stack holds `stack.lock`, and writes its process id and URL there.
+Each command that uses the stack shares `clients.lock`. Whoever starts, joins, leaves or stops the
+stack first takes `turn.lock`.
+"""
+
+import os
+import secrets
+import signal
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from brain.embedded.locks import is_locked, lock, try_lock
+from brain.failure import Failure
+from hands_daemon.home import save
+
+LOCAL = "local"
+"""The name under which the stack pairs this machine."""
+
+
+@dataclass(frozen=True)
+class Running:
+    pid: int
+    url: str
+    """Empty while it starts or stops."""
+
+
+class Home:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.hands, self.programs = folder / "hands", folder / "programs"
+        self.postgres, self.log = folder / "postgres", folder / "longarm.log"
+        self.approver_key = folder / "approver.key"
+        self.on_demand = folder / "on-demand"
+        """Exists while the stack is to stop once its last client has left."""
+
+    def create(self) -> None:
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise Failure(
+                f"Cannot make {self.folder}: {error.strerror}. Set LONGARM_HOME to another folder."
+            ) from None
+
+    def secret(self, name: str) -> str | None:
+        with suppress(FileNotFoundError):
+            return (self.folder / name).read_text("utf-8-sig", errors="replace").strip() or None
+        return None
+
+    def ensure_secret(self, name: str) -> str:
+        """Only for whoever holds the stack's lock or the turn while no stack runs."""
+        if not (secret := self.secret(name)):
+            save(self.folder / name, f"{(secret := secrets.token_urlsafe(32))}\n")
+        return secret
+
+    def turn(self) -> IO[str]:
+        self.create()
+        return lock(self.folder / "turn.lock")
+
+    def try_turn(self) -> IO[str] | None:
+        return try_lock(self.folder / "turn.lock")
+
+    def join(self) -> IO[str]:
+        return lock(self.folder / "clients.lock", shared=True)
+
+    def is_abandoned(self) -> bool:
+        return self.on_demand.exists() and not is_locked(self.folder / "clients.lock")
+
+    def claim(self) -> IO[str]:
+        """Makes this process the stack."""
+        claim = try_lock(self.folder / "stack.lock")
+        if claim is None:
+            raise Failure(f"Longarm already runs in {self.folder}. Stop it with `longarm down`.")
+        publish(claim, "")
+        return claim
+
+    def running(self) -> Running | None:
+        path = self.folder / "stack.lock"
+        while is_locked(path):
+            pid, _, url = path.read_text().partition(" ")
+            if url.endswith("\n"):  # else it is being written
+                return Running(int(pid), url.strip())
+            time.sleep(0.01)
+        return None
+
+    def settled(self) -> Running | None:
+        """Waits while the stack starts or stops."""
+        while (running := self.running()) and not running.url:
+            time.sleep(0.02)
+        return running
+
+    def stop(self) -> bool:
+        """Waits for the stack to end. False if there was none."""
+        if running := self.running():
+            with suppress(ProcessLookupError):
+                os.kill(running.pid, signal.SIGTERM)
+            lock(self.folder / "stack.lock").close()
+        return running is not None
+
+
+def publish(claim: IO[str], url: str) -> None:
+    claim.truncate(0)
+    claim.write(f"{os.getpid()} {url}\n")
+    claim.flush()

@@ -1,0 +1,146 @@
+"""The whole of Longarm as one process that looks after a database and a daemon."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import structlog
+from pydantic import SecretStr
+
+from brain.app import serve
+from brain.client import Client
+from brain.embedded.addresses import dialable
+from brain.embedded.device import LocalDevice
+from brain.embedded.home import LOCAL, Home, publish
+from brain.embedded.postgres import Postgres
+from brain.failure import Failure
+from brain.schemas import Device
+from brain.settings import Settings
+
+ROLES = ("api", "worker", "gateway")
+_DEVICE_SECONDS = 30
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Options:
+    device: bool = True
+    trust: str | None = None
+    on_demand: bool = False
+    """Nobody asked for it by name, so it adds no root and undoes no revocation."""
+
+
+def stop_on_signals() -> asyncio.Event:
+    """A second Ctrl-C ends the process at once, which loses nothing either."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def interrupt() -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    loop.add_signal_handler(signal.SIGINT, interrupt)
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        loop.add_signal_handler(signal.SIGHUP, stop.set)
+    return stop
+
+
+@contextmanager
+def provided(settings: Settings) -> Iterator[tuple[Settings, Postgres | None]]:
+    """Fills in the secrets and the database that the settings leave out."""
+    home = Home(settings.home)
+    made = {
+        name: SecretStr(home.ensure_secret(name))
+        for name in ("token", "secret_key")
+        if getattr(settings, name) is None
+    }
+    settings = settings.model_copy(update=made)
+    if settings.database_url:
+        yield settings, None
+        return
+    with Postgres(home.postgres, home.programs) as postgres:
+        yield settings.model_copy(update={"database_url": SecretStr(postgres.url())}), postgres
+
+
+@asynccontextmanager
+async def serving(
+    settings: Settings, roles: set[str], stop: asyncio.Event
+) -> AsyncIterator[Client]:
+    """Runs a replica in this process. If it ends by itself, `stop` is set and its error raised."""
+    assert settings.token
+    ready, leave = asyncio.Event(), asyncio.Event()
+    replica = asyncio.create_task(serve(settings, roles, leave, ready.set))
+    replica.add_done_callback(lambda _: ready.set())
+    replica.add_done_callback(lambda _: stop.set())
+    try:
+        await ready.wait()
+        if replica.done():
+            replica.result()
+        url = f"http://{dialable(settings.http_addr)}"
+        async with Client(url, settings.token.get_secret_value()) as client:
+            yield client
+    finally:
+        leave.set()
+        await replica
+
+
+async def run_stack(
+    settings: Settings,
+    claim: IO[str],
+    options: Options,
+    on_ready: Callable[[str, Device | None], None],
+) -> None:
+    """Runs until a signal, or until an on-demand stack has no client. `claim` is `Home.claim`."""
+    home, stop = Home(settings.home), stop_on_signals()
+    local = LocalDevice(home)
+    async with AsyncExitStack() as running:
+        settings, postgres = running.enter_context(provided(settings))
+        client = await running.enter_async_context(serving(settings, set(ROLES), stop))
+        running.push_async_callback(asyncio.to_thread, local.stop)
+        running.callback(publish, claim, "")
+        device = await _bring_up(local, client, settings, options) if options.device else None
+        publish(claim, client.url)
+        on_ready(client.url, device)
+        while not await _is_set_within(stop, 1):
+            await _revive(postgres, local)
+            if turn := home.try_turn():
+                with turn:
+                    if home.is_abandoned():  # its clients were killed, or they would have said
+                        publish(claim, "")
+                        return
+
+
+async def _bring_up(
+    local: LocalDevice, client: Client, settings: Settings, options: Options
+) -> Device | None:
+    as_it_was = options.on_demand and local.is_paired()
+    if as_it_was and await client.device(LOCAL) is None:
+        return None
+    root = None if as_it_was else Path.cwd()
+    await local.pair(client, dialable(settings.device_addr), root, options.trust)
+    local.start()
+    try:
+        return await asyncio.wait_for(local.online(client), _DEVICE_SECONDS)
+    except TimeoutError:
+        raise Failure(f"The local device did not connect. See {local.log}.") from None
+
+
+async def _revive(postgres: Postgres | None, local: LocalDevice) -> None:
+    if postgres and not postgres.running():
+        log.warning("Postgres ended; starting it again", log=str(postgres.log))
+        await asyncio.to_thread(postgres.start)
+    if local.has_died():
+        log.warning("the local daemon ended; starting it again", log=str(local.log))
+        local.start()
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    try:
+        return await asyncio.wait_for(event.wait(), seconds)
+    except TimeoutError:
+        return False
