@@ -1,26 +1,29 @@
-"""One connection to an MCP server's process, with its answers and faults put as results."""
+"""The process that speaks to one MCP server for the daemon, in JSON lines.
+
+It reads how to start the server, then requests. It answers each with a result, or with a fault,
+after which it ends. It also ends, with its server, on SIGTERM or when its input closes.
+"""
 
 import asyncio
 import base64
 import json
 import os
+import signal
+import sys
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any, TextIO
 
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.shared.exceptions import ConnectionClosedError
 
-from hands_daemon.actions import Confine
 from hands_daemon.actions.results import (
     MAX_IMAGE_BYTES,
     PAGE_BYTES,
-    Refusal,
     clip,
     failure,
     image_type,
 )
+from protos import MAX_FRAME_BYTES
 from protos.hands_pb2 import Result
 
 START_SECONDS = 120  # `npx` and `uvx` may have to download the server first
@@ -28,60 +31,40 @@ CALL_SECONDS = 600
 LOG_BYTES = 2000
 
 
-class Connection:
-    def __init__(self, client: Client, log: TextIO) -> None:
-        self._client = client
-        self._log = log
-
-    async def list_tools(self, offset: object) -> Result:
-        if not isinstance(offset, int) or offset < 0:
-            return failure("`offset` is the number of tools to pass over.")
-        async with self._asking():
-            page = await self._client.list_tools()
-            tools = list(page.tools)
-            while page.next_cursor:
-                page = await self._client.list_tools(cursor=page.next_cursor)
-                tools += page.tools
-        return _listing(tools, offset)
-
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Result:
-        async with self._asking():
-            try:
-                return _result(await self._client.call_tool(tool, arguments))
-            except ConnectionClosedError:
-                raise
-            except MCPError as error:
-                return failure(f"{error.message}\nList the server's tools to see what they take.")
-
-    @asynccontextmanager
-    async def _asking(self) -> AsyncIterator[None]:
-        self._log.truncate(0)
-        try:
-            async with asyncio.timeout(CALL_SECONDS):
-                yield
-        except Exception as error:
-            raise Refusal(
-                f"it failed and was ended ({_explain(error, self._log)}). "
-                "The call may have had its effect. The next one starts the server afresh."
-            ) from None
+async def serve(log: TextIO) -> None:
+    loop, requests = asyncio.get_running_loop(), asyncio.StreamReader(limit=8 * MAX_FRAME_BYTES)
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(requests), sys.stdin)
+    server = StdioServerParameters(**json.loads(await requests.readline()))
+    what, advice = "did not start", "Ask the owner to check its entry in the device's policy."
+    try:
+        async with (
+            asyncio.timeout(START_SECONDS) as limit,
+            Client(stdio_client(server, errlog=log), validate_tool_results=False) as client,
+        ):
+            what, advice = "failed", "The call may have had its effect. The next starts it afresh."
+            limit.reschedule(None)
+            async for line in requests:
+                log.truncate(0)
+                async with asyncio.timeout(CALL_SECONDS):
+                    result = await _answer(client, **json.loads(line))
+                _say(result=base64.b64encode(result.SerializeToString()).decode())
+    except Exception as error:
+        _say(fault=clip(f"it {what} ({_explain(error, log)}). {advice}"))
 
 
-@asynccontextmanager
-async def connect(argv: list[str], folder: str, confine: Confine) -> AsyncIterator[Connection]:
-    (command, *args), env = confine(argv, folder)
-    server = StdioServerParameters(command=command, args=args, env=env, cwd=folder)
-    with tempfile.TemporaryFile("a+") as log:
-        try:
-            async with asyncio.timeout(START_SECONDS) as starting:
-                transport = stdio_client(server, errlog=log)
-                async with Client(transport, validate_tool_results=False) as client:
-                    starting.reschedule(None)
-                    yield Connection(client, log)
-        except Exception as error:
-            raise Refusal(
-                f"it did not start ({_explain(error, log)}). "
-                "Its entry in the device's policy file may need a person's attention."
-            ) from None
+async def _answer(client: Client, tool: str, arguments: dict[str, Any]) -> Result:
+    if not tool:
+        return await _list_tools(client, arguments.get("offset", 0))
+    try:
+        return _result(await client.call_tool(tool, arguments))
+    except ConnectionClosedError:
+        raise
+    except MCPError as error:
+        return failure(f"{error.message}\nList the server's tools to see what they take.")
+
+
+def _say(**message: str) -> None:
+    print(json.dumps(message), flush=True)
 
 
 def _explain(error: BaseException, log: TextIO) -> str:
@@ -93,7 +76,14 @@ def _explain(error: BaseException, log: TextIO) -> str:
     return f"{fault}; it last wrote: {said.strip()}" if said.strip() else fault
 
 
-def _listing(tools: list[types.Tool], offset: int) -> Result:
+async def _list_tools(client: Client, offset: object) -> Result:
+    if not isinstance(offset, int) or offset < 0:
+        return failure("`offset` is the number of tools to pass over.")
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
     rows: list[str] = []
     room = PAGE_BYTES
     for number, tool in enumerate(tools[offset:], offset):
@@ -136,3 +126,14 @@ def _result(answer: types.CallToolResult) -> Result:
         result.text += "\n[The rest is left out. Ask the tool for less.]"
         result.truncated = True
     return result
+
+
+async def main() -> None:
+    with tempfile.TemporaryFile("a+") as log:
+        serving = asyncio.create_task(serve(log))
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+        await asyncio.wait([serving])
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

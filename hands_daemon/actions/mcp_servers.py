@@ -1,29 +1,32 @@
-"""The `mcp` action: lists and calls the tools of MCP servers that run on this device."""
+"""The `mcp` action: lists and calls the tools of MCP servers that run on this device.
 
-from __future__ import annotations
+The MCP library would double the daemon's memory for good, so each server is spoken to by a
+process of its own, `mcp_client`, which ends with it.
+"""
 
 import asyncio
-import importlib
+import base64
 import json
-from collections.abc import Hashable
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hands_daemon.actions import Confine
 from hands_daemon.actions.pool import Pool
 from hands_daemon.actions.results import Refusal, failure
+from protos import MAX_FRAME_BYTES
 from protos.hands_pb2 import Mcp, Result
-
-if TYPE_CHECKING:
-    from hands_daemon.actions.mcp_client import Connection
 
 MAX_SERVERS = 16
 IDLE_SECONDS = 900
+STOP_SECONDS = 10
 
 
 class McpServers:
-    def __init__(self, limit: int = MAX_SERVERS, idle_seconds: float = IDLE_SECONDS) -> None:
-        self._pool: Pool[Connection] = Pool("MCP servers", limit, idle_seconds)
+    def __init__(self) -> None:
+        self._pool: Pool[Process] = Pool("MCP servers", MAX_SERVERS, IDLE_SECONDS)
 
     async def call(
         self, request: Mcp, argv: list[str], folder: str, confine: Confine, confinement: Hashable
@@ -35,19 +38,51 @@ class McpServers:
             arguments = None
         if not isinstance(arguments, dict):
             return failure('The arguments must be one JSON object, such as {"name": "value"}.')
-        # The import takes long enough to hold up every other job.
-        await asyncio.to_thread(importlib.import_module, "hands_daemon.actions.mcp_client")
-        from hands_daemon.actions.mcp_client import connect
-
         key = (request.handle, request.server, tuple(argv), confinement)
-        start = partial(connect, argv, folder, confine)
         try:
-            async with self._pool.use(key, start) as server:
-                if request.tool:
-                    return await server.call(request.tool, arguments)
-                return await server.list_tools(arguments.get("offset", 0))
-        except Refusal as refusal:
-            return failure(f"MCP server {request.server}: {refusal}")
+            async with self._pool.use(key, partial(_start, argv, folder, confine)) as client:
+                _send(client, tool=request.tool, arguments=arguments)
+                return await _receive(client)
+        except (Refusal, OSError) as fault:
+            return failure(f"MCP server {request.server}: {fault}")
 
     async def close(self) -> None:
         await self._pool.close()
+
+
+@asynccontextmanager
+async def _start(argv: list[str], folder: str, confine: Confine) -> AsyncIterator[Process]:
+    argv, env = confine(argv, folder)
+    client = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "hands_daemon.actions.mcp_client"),
+        stdin=PIPE,
+        stdout=PIPE,
+        stderr=DEVNULL,
+        limit=MAX_FRAME_BYTES,
+    )
+    try:
+        _send(client, command=argv[0], args=argv[1:], env=env, cwd=folder)
+        yield client
+    finally:
+        with suppress(ProcessLookupError):
+            client.terminate()
+        try:
+            await asyncio.wait_for(client.communicate(), STOP_SECONDS)
+        except TimeoutError:
+            client.kill()
+
+
+def _send(client: Process, **message: object) -> None:
+    assert client.stdin
+    client.stdin.write(json.dumps(message).encode() + b"\n")
+
+
+async def _receive(client: Process) -> Result:
+    assert client.stdout
+    line = await client.stdout.readline()
+    match json.loads(line) if line.endswith(b"\n") else None:
+        case {"result": result}:
+            return Result.FromString(base64.b64decode(result))
+        case {"fault": fault}:
+            raise Refusal(fault)
+    raise Refusal("the connection to it was lost. The call may have had its effect.")

@@ -5,7 +5,7 @@ import hashlib
 import os
 import stat
 from contextlib import suppress
-from io import BufferedReader, TextIOWrapper
+from io import BufferedReader, FileIO, TextIOWrapper
 from typing import BinaryIO
 
 from hands_daemon.actions import Readable
@@ -53,7 +53,7 @@ def open_in(folder: int, path: str) -> BufferedReader:
     except Refusal:
         os.close(descriptor)
         raise
-    return open(descriptor, "rb")
+    return BufferedReader(FileIO(descriptor))
 
 
 def open_file(path: str) -> BufferedReader:

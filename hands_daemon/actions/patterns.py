@@ -19,7 +19,7 @@ _CHOICE = {"{": "(?:", ",": "|", "}": ")"}
 def compile_regex(pattern: str, advice: str) -> "re2._Regexp[bytes]":
     """No match spans lines."""
     try:
-        return re2.compile(os.fsencode(pattern), _options())
+        return re2.compile(pattern.encode(errors="replace"), _options())
     except re2.error as error:
         fault = error.args[0].decode(errors="replace").partition(":")[0]
         raise Refusal(f"The pattern is not valid: {fault}. {advice}") from None

@@ -14,6 +14,7 @@ DEFAULT_LINES = 2000
 MAX_LINE_CHARACTERS = 2000
 SMALL_BYTES = 32 * 1024
 SCAN_SECONDS = 10
+BLOCK_CHARACTERS = 64 * 1024
 
 
 def is_small(path: str) -> bool:
@@ -54,6 +55,8 @@ def _page(path: str, file: BinaryIO, request: Read) -> Result:
     for number, line in enumerate(_lines(path, file), 1):
         if number < first:
             continue
+        if len(line) > MAX_LINE_CHARACTERS:
+            line = f"{line[:MAX_LINE_CHARACTERS]}[… line cut; a command can show the rest]"
         row = f"{number}\t{line}"
         room -= len(row.encode()) + 1
         if more := number == end or room < 0:
@@ -74,16 +77,14 @@ def _page(path: str, file: BinaryIO, request: Read) -> Result:
 
 
 def _lines(path: str, file: BinaryIO) -> Iterator[str]:
-    """Lines without their ends, cut to length, in bounded memory and time."""
+    """Lines without their ends, in bounded memory and time: a very long one loses its middle."""
     deadline = time.monotonic() + SCAN_SECONDS
-    starts_line = True
+    unfinished = ""
     with as_text(file) as text:
-        while piece := text.readline(MAX_LINE_CHARACTERS + 1):
-            if starts_line:
-                line = piece.removesuffix("\n")
-                if len(line) > MAX_LINE_CHARACTERS:
-                    line = f"{line[:-1]}[… line cut; a command can show the rest]"
-                yield line
-            starts_line = piece[-1] == "\n"
+        while block := text.read(BLOCK_CHARACTERS):
+            *lines, unfinished = (unfinished[:BLOCK_CHARACTERS] + block).split("\n")
+            yield from lines
             if time.monotonic() > deadline:
                 raise Refusal(f"{path} is too large to page that far. Use `tail` or `sed` on it.")
+    if unfinished:
+        yield unfinished

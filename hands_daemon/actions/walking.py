@@ -70,7 +70,8 @@ def _inherited_rules(top: str, readable: Readable) -> Rules:
             break
         rules += _own_rules(parent, readable)
         folder = parent
-    return rules if os.path.exists(f"{folder}/.git") else []
+    # Whoever names an ignored folder wants to see inside it.
+    return rules if os.path.exists(f"{folder}/.git") and not _ignored(top, True, rules) else []
 
 
 def _own_rules(folder: str, readable: Readable) -> Rules:

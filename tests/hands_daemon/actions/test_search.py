@@ -71,7 +71,7 @@ def test_ignore_files_mean_what_they_mean_to_git(tmp_path):
 
 def test_rules_from_above_apply_unless_the_ignored_folder_is_named(tmp_path):
     make(tmp_path, {".git/HEAD": "x", ".ignore": "*.log\nvendor/\n", "vendor/lib/v": "x"})
-    make(tmp_path, {"sub/a.log": "x", "sub/b": "x"})
+    make(tmp_path, {"sub/a.log": "x", "sub/b": "x", "vendor/.gitignore": "*"})
     assert grep(tmp_path, "x").text == grep(tmp_path, "x", "sub").text == "sub/b:1:x"
     assert grep(tmp_path, "x", "vendor/lib").text == "vendor/lib/v:1:x"
     assert grep(tmp_path, "x", "sub/a.log").text == "sub/a.log:1:x"
