@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from pydantic import HttpUrl
+
 from brain.failure import Failure
 from brain.models.chat import ChatModel
 from brain.models.messages import MessagesModel
@@ -93,7 +95,7 @@ class Models:
         )
         if (self._default() or "").startswith(f"{provider_name}:"):
             endpoint = _with_settings(endpoint, self._settings)
-        if not re.match(r"https?://[^/\s]\S*$", endpoint.base_url):
+        if not _is_url(endpoint.base_url):
             raise Failure(
                 f"The address of {name} is not a URL. "
                 f"Set LONGARM_MODEL_BASE_URL to one like {provider.base_url}."
@@ -112,6 +114,14 @@ def _with_settings(endpoint: Endpoint, settings: Settings) -> Endpoint:
         family = replace(endpoint.family, window=settings.context_window)
         endpoint = replace(endpoint, family=family)
     return endpoint
+
+
+def _is_url(text: str) -> bool:
+    try:
+        HttpUrl(text)
+    except ValueError:
+        return False
+    return text.isprintable() and text.startswith(("http://", "https://"))
 
 
 def _variable(name: str | None) -> str:

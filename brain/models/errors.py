@@ -15,7 +15,7 @@ _QUOTED = 500
 
 _NO_BALANCE = re.compile(
     r"insufficient[_ ](quota|balance|credits)|credit balance is too low|billing_error"
-    r"|billing_hard_limit|reached your specified [\w ]*usage limits",
+    r"|billing_hard_limit|reached your specified [\w ]{,30}usage limits",
     re.I,
 )
 _BAD_KEY = re.compile(
@@ -25,7 +25,7 @@ _BAD_KEY = re.compile(
 )
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size|limit)|(prompt|input) (is )?too long|request_too_large"
-    r"|maximum (prompt|model) length|input token count.*exceeds|exceed the configured limit",
+    r"|maximum (prompt|model) length|input token count.{,30}exceeds|exceed the configured limit",
     re.I,
 )
 _WINDOW = re.compile(
@@ -57,7 +57,8 @@ def refusal(
         window = int(stated[1].replace(",", "")) if stated else None
         return ModelError(f"The request is too long for {name} {said}.", "overflow", window=window)
     if status in (408, 409, 425, 429, 499) or status >= 500:
-        return ModelError(f"{name} failed {said}.", "transient", retry_after=_retry_after(headers))
+        wait = _retry_after(headers, raw)
+        return ModelError(f"{name} failed {said}.", "transient", retry_after=wait)
     if status == 403:
         fix = f"Check that the key in {variable} may use this model."
     elif status in (404, 405) or status < 400:
@@ -96,8 +97,9 @@ def _unwrap(raw: str) -> tuple[str, int | None]:
     return raw, None
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    value = headers.get("retry-after", "")
+def _retry_after(headers: Mapping[str, str], raw: str) -> float | None:
+    delay = re.search(r'"retryDelay":\s*"([\d.]+)s"', raw)  # Gemini says it in the body
+    value = headers.get("retry-after") or (delay[1] if delay else "")
     try:
         if "retry-after-ms" in headers:
             seconds = float(headers["retry-after-ms"]) / 1000

@@ -1,6 +1,7 @@
 """What a call costs, from the price list that ships inside genai-prices."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from brain.models.providers import Endpoint
 
@@ -10,22 +11,26 @@ Pricing = Callable[[int, int, int, int], float]
 
 def load_pricing(endpoint: Endpoint) -> Pricing | None:
     """None for a model with no known price. Slow the first time, so call it in a thread."""
-    provider = endpoint.provider.prices
-    if provider is None:
+    if endpoint.provider.prices is None:
         return None
     from genai_prices import Usage, calc_price
-
-    def price(input_: int, output: int, cache_read: int, cache_write: int) -> float:
-        usage = Usage(
-            input_tokens=input_,
-            output_tokens=output,
-            cache_read_tokens=cache_read,
-            cache_write_tokens=cache_write,
-        )
-        return float(calc_price(usage, endpoint.model, provider_id=provider).total_price)
+    from genai_prices.types import calc_unit_price
 
     try:
-        price(0, 0, 0, 0)
+        model = calc_price(Usage(), endpoint.model, provider_id=endpoint.provider.prices).model
     except LookupError:
         return None
+
+    # `calc_price` checks the price list anew each time, which costs as much as the HTTP call.
+    def price(input_: int, output: int, cache_read: int, cache_write: int) -> float:
+        rates = vars(model.get_prices(datetime.now(UTC)))
+        fresh = rates.get("input_mtok")
+        items = (
+            (fresh, input_ - cache_read - cache_write),
+            (rates.get("cache_read_mtok", fresh), cache_read),
+            (rates.get("cache_write_mtok", fresh), cache_write),
+            (rates.get("output_mtok"), output),
+        )
+        return float(sum(calc_unit_price(rate, tokens, input_, 10**6) for rate, tokens in items))
+
     return price

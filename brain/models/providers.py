@@ -15,6 +15,7 @@ class Family:
     tool_choices: tuple[str, ...] = ("required", "none")
     """What it obeys besides `auto`."""
     images: bool = True
+    """False when in doubt: one image that a model refuses spoils every later request."""
     extra_body: Json = field(default_factory=dict)
 
 
@@ -91,7 +92,9 @@ PROVIDERS: Mapping[str, Provider] = {
         families={
             "gpt-4.1": Family(1_000_000, 32_000),
             "gpt-5": Family(272_000, 32_000),
-            "gpt-6": Family(922_000, 32_000),
+            # On this protocol they refuse tools unless reasoning is off.
+            "gpt-5.6": Family(922_000, 32_000, extra_body={"reasoning_effort": "none"}),
+            "gpt-6": Family(922_000, 32_000, extra_body={"reasoning_effort": "none"}),
         },
     ),
     "deepseek": Provider(
@@ -101,7 +104,10 @@ PROVIDERS: Mapping[str, Provider] = {
         default_model="deepseek-flash",
         prices="deepseek",
         message_defaults={"reasoning_content": ""},
-        families={"": Family(1_000_000, 64_000, _UNFORCED, images=False)},
+        families={
+            "": Family(1_000_000, 64_000, _UNFORCED, images=False),
+            "deepseek-flash": Family(1_000_000, 64_000, _UNFORCED),
+        },
     ),
     "gemini": Provider(
         "chat",
@@ -122,6 +128,11 @@ PROVIDERS: Mapping[str, Provider] = {
         default_model="anthropic/claude-sonnet-5.5",
         prices="openrouter",
         families={
+            "": Family(images=False),
+            "deepseek/": Family(tool_choices=_UNFORCED, images=False),
+            "google/gemini-": Family(1_000_000, 32_000),
+            "openai/gpt-5": Family(272_000, 32_000),
+            "openai/gpt-6": Family(922_000, 32_000),
             "anthropic/": Family(
                 200_000, 32_000, _UNFORCED, extra_body={"cache_control": {"type": "ephemeral"}}
             ),
@@ -134,7 +145,7 @@ PROVIDERS: Mapping[str, Provider] = {
         "OLLAMA_API_KEY",
         needs_key=False,
         output_field=None,
-        families={"": Family(32_768, 4096, ())},
+        families={"": Family(32_768, 4096, (), images=False)},
     ),
     "vllm": Provider(
         "chat",
@@ -142,6 +153,6 @@ PROVIDERS: Mapping[str, Provider] = {
         "VLLM_API_KEY",
         needs_key=False,
         output_field=None,
-        families={"": Family(32_768, 4096)},
+        families={"": Family(32_768, 4096, images=False)},
     ),
 }

@@ -58,6 +58,8 @@ class Reply(ABC):
         self.input = self.output = self.cache_read = self.cache_write = 0
         self.cost: float | None = None
         """What the provider says it charged."""
+        self.stray = b""
+        """The first line that is no part of an event stream."""
         self._on_delta = on_delta
         self._received = 0
         self._line = bytearray()
@@ -80,6 +82,8 @@ class Reply(ABC):
                     self._data.append(line[5:])
                 elif self._data and line in (b"", b"\r"):
                     self._dispatch()
+                elif not self.stray and line.startswith((b"<", b"{")):
+                    self.stray = line[:4096]
         if (
             self._received > MAX_STREAM_BYTES
             or self.size > MAX_REPLY_CHARACTERS

@@ -135,6 +135,9 @@ class StreamedModel(ABC):
         reply.feed(b"\n\n")  # some servers leave the last event unterminated
 
     def _message(self, reply: Reply, usage: Usage) -> AssistantMessage:
+        if reply.stop is None and reply.stray:
+            sent = quote(self.endpoint, reply.stray.decode(errors="replace"))
+            raise BadReply(f"sent no event stream ({sent}). Check LONGARM_MODEL_BASE_URL")
         if reply.stop is None:
             raise BadReply("ended its stream before the reply was complete")
         text = storable("".join(reply.text))

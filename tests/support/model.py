@@ -15,16 +15,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.model_rules import Invalid, Message, Request, check_request, sign
+from tests.support.model_rules import Invalid, check_request, sign
 
 __all__ = [
+    "KEY",
     "Invalid",
-    "Message",
     "ModelServer",
     "Reply",
-    "Request",
+    "block",
     "call",
     "check_request",
+    "chunk",
+    "sse",
     "steps",
 ]
 
@@ -44,6 +46,8 @@ class Reply:
     """Any other stop reason, in the protocol's own words."""
     cut: bool = False
     """The connection breaks before the stop reason."""
+    dropped: bool = False
+    """The connection breaks before any answer."""
     ids: list | None = None
     """For the calls; fresh ones by default."""
     status: int = 200
@@ -221,6 +225,9 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self.server.answer(protocol, body, headers)
         else:
             reply = Reply("no such path", status=404)
+        if reply.dropped:
+            self.close_connection = True
+            return
         try:
             self._send(reply, self._body(reply, protocol, size // 4))
         except OSError:
