@@ -1,18 +1,28 @@
 """Whether an offer carries an approval that this device accepts."""
 
+import hashlib
 import os
 
 from hands_daemon.policy import Policy
 from protos.hands_pb2 import Offer
 
 
-def new_nonce() -> bytes:
-    return os.urandom(16)
+def nonce_for(question: str, stored: bytes) -> bytes:
+    """An approval answers one question: if a link or the policy changes that, so does the nonce."""
+    return stored if was_asked(question, stored) else os.urandom(16) + _digest(question)
+
+
+def was_asked(question: str, stored: bytes) -> bool:
+    return stored.endswith(_digest(question))
+
+
+def _digest(question: str) -> bytes:
+    return hashlib.sha256(question.encode(errors="backslashreplace")).digest()[:16]
 
 
 def is_approved(offer: Offer, nonce: bytes, device: str, policy: Policy) -> bool:
-    """`nonce` is the one that the device stored when it asked about this job."""
-    if not nonce or offer.approval.nonce != nonce:
+    """`nonce` is the device's own, for this job."""
+    if offer.approval.nonce != nonce:
         return False
     if not policy.approvers:
         return True

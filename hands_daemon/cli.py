@@ -1,14 +1,20 @@
 """The `longarm-hands` command. Each subcommand imports only what it needs."""
 
+import json
 import logging
 import sys
+from collections import deque
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hands_daemon.failure import HandsError
-from hands_daemon.home import default_home
+from hands_daemon.home import default_home, is_occupied, set_paused
+from hands_daemon.identity import load_identity
+from hands_daemon.policy_file import path_in, read_policy
+from hands_daemon.status import cautions, lines_of, printable, read_status
 
 app = typer.Typer(
     help="Lets Longarm work on this machine, within a policy that you set here.",
@@ -17,6 +23,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+service_app = typer.Typer(
+    help="Keep the daemon running, under systemd or launchd.", no_args_is_help=True
+)
+app.add_typer(service_app, name="service")
+
+_Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
@@ -35,8 +47,14 @@ def pair(
     """Pair this machine with a server."""
     from hands_daemon import pairing
 
-    identity = pairing.pair(default_home(), token, root or [], trust, approver or [])
-    print(f"Paired as {identity.name}. Commands are not yet confined.")
+    home = default_home()
+    identity = pairing.pair(home, token, root or [], trust, approver or [])
+    policy = read_policy(home)
+    print(f"Paired as {printable(identity.name)}, at {policy.trust} trust in {policy.roots[0]}.")
+    print(f"The policy is {path_in(home)}; edits take effect at once.")
+    for caution in cautions(policy):
+        print(caution)
+    print("Next: `longarm-hands service install`, or `longarm-hands run` in the foreground.")
 
 
 @app.command()
@@ -47,6 +65,63 @@ def run() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
     logging.getLogger("hands_daemon").setLevel(logging.INFO)
     daemon.run(default_home())
+
+
+@app.command()
+def status(as_json: _Json = False) -> None:
+    """Show the connection, running jobs and the last error."""
+    facts = read_status(default_home())
+    print(json.dumps(facts) if as_json else "\n".join(lines_of(facts)))
+
+
+@app.command()
+def pause() -> None:
+    """Start nothing more until `resume`. Running jobs finish, and new ones wait on the server."""
+    set_paused(_paired_home(), True)
+    print("Paused. Jobs wait on the server until `longarm-hands resume`.")
+
+
+@app.command()
+def resume() -> None:
+    """Take jobs again."""
+    home = _paired_home()
+    set_paused(home, False)
+    print("Resumed." if is_occupied(home) else "Resumed, but the daemon is not running.")
+
+
+@app.command()
+def audit(
+    last: Annotated[int, typer.Option(min=1, help="How many entries.")] = 200,
+    as_json: _Json = False,
+) -> None:
+    """Show what was asked of this device, and what it decided."""
+    from hands_daemon.audit import entries
+
+    for entry in deque(entries(_paired_home()), last):
+        moment = datetime.fromtimestamp(entry["time"])
+        line = f"{moment:%F %T}  {entry['job']}  {entry['event']}  {entry['detail']}"
+        print(json.dumps(entry) if as_json else printable(line.rstrip()))
+
+
+@service_app.command()
+def install() -> None:
+    """Run the daemon now and at every login."""
+    from hands_daemon import service
+
+    print(service.install(default_home()))
+
+
+@service_app.command()
+def uninstall() -> None:
+    """Stop the service and remove it. The pairing stays."""
+    from hands_daemon import service
+
+    print(service.uninstall(default_home()))
+
+
+def _paired_home() -> Path:
+    load_identity(home := default_home())
+    return home
 
 
 def main() -> None:

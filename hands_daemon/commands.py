@@ -65,15 +65,18 @@ class Commands:
             spool.request_stop()
 
     async def ending(self, name: str) -> Report:
-        """Waits for a command, even an earlier daemon's. DECLINED means that it never started."""
+        """Waits for a command, even an earlier daemon's."""
         if watched := self._watched.get(name):
             await watched
         while not (report := self.inspect(name)):
             await asyncio.sleep(_POLL_SECONDS)
+        if report.state == Report.DECLINED:
+            text = "Not started: the daemon's helper process failed. Restart the daemon."
+            return Report(state=Report.DONE, result=Result(text=text, is_error=True))
         return report
 
     def inspect(self, name: str) -> Report | None:
-        """How a command ended, or None while a keeper has it."""
+        """How a command ended, or None while a keeper has it. DECLINED if it never started."""
         result = Result()
         with suppress(OSError), Spool(self._path(name)) as spool:
             if not spool.lock():

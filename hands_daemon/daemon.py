@@ -1,10 +1,9 @@
 """Wires the daemon together and does its housekeeping."""
 
 import asyncio
-import json
 import signal
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import aclosing, closing, suppress
 from itertools import count
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from hands_daemon.link import Link
 from hands_daemon.outbox import Outbox
 from hands_daemon.planner import Planner
 from hands_daemon.receipts import Receipts, Stage
+from hands_daemon.status import State, publish
 
 _PRUNE_TICKS = 600
 
@@ -40,7 +40,7 @@ async def serve(home: Path) -> None:
         outbox = Outbox()
         device = Device(home, outbox)
         planner = Planner(device, receipts, commands)
-        async with asyncio.TaskGroup() as tasks:
+        async with aclosing(planner), asyncio.TaskGroup() as tasks:
             jobs = Jobs(device, receipts, commands, planner, outbox, tasks)
             jobs.recover()
             tasks.create_task(Link(device, jobs, outbox, receipts.name).run())
@@ -48,27 +48,19 @@ async def serve(home: Path) -> None:
 
 
 async def _keep_house(device: Device, jobs: Jobs, receipts: Receipts, commands: Commands) -> None:
-    published = ""
+    published = None
     for tick in count():
         device.refresh()
         jobs.flush()
         commands.rest()
-        status = json.dumps(
-            {
-                "connected": device.connected,
-                "jobs": {job: summary[:200] for job, summary in jobs.running().items()},
-                "last_error": device.last_error,
-                "last_error_time": device.last_error_time,
-            }
-        )
+        state = State(device.connected, jobs.running(), device.last_error, device.last_error_time)
         with suppress(OSError, sqlite3.Error):  # a full disk; all of this is tried again
             if tick % _PRUNE_TICKS == 1:
                 open_ = receipts.at(Stage.STARTED) + receipts.at(Stage.FINISHED)
                 commands.prune({receipt.spool for receipt in open_})
                 receipts.prune()
-            if status != published:
-                draft = device.home / "status.draft"
-                draft.write_text(status)
-                draft.replace(device.home / "status.json")
-                published = status
+            if state != published:
+                publish(device.home, state)
+                published = state
+            receipts.scrub()
         await asyncio.sleep(1)

@@ -5,13 +5,14 @@ import shutil
 
 from hands_daemon import VERSION
 from hands_daemon.policy import Policy
-from protos.hands_pb2 import Description
+from hands_daemon.sandbox import Sandbox
+from protos.hands_pb2 import Action, Description
 
 SHELL = shutil.which("bash") or "/bin/sh"
-CAPABILITIES = ("command", "output")
+CAPABILITIES = tuple(field.name for field in Action.DESCRIPTOR.oneofs_by_name["kind"].fields)
 
 
-def describe(policy: Policy, paused: bool = False) -> Description:
+def describe(policy: Policy, sandbox: Sandbox | None, paused: bool = False) -> Description:
     system = os.uname()
     return Description(
         version=VERSION,
@@ -20,6 +21,7 @@ def describe(policy: Policy, paused: bool = False) -> Description:
         shell=SHELL,
         roots=policy.roots,
         trust=policy.trust,
+        sandbox=sandbox.name if sandbox else "",
         limit=policy.limit,
         approvers=policy.approvers,
         paused=paused,

@@ -13,6 +13,8 @@ from hands_daemon.home import is_paused
 from hands_daemon.identity import load_identity
 from hands_daemon.outbox import Outbox
 from hands_daemon.policy import Policy
+from hands_daemon.sandbox import Sandbox, available
+from hands_daemon.status import printable
 from protos.hands_pb2 import Description, DeviceFrame
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,7 @@ class Device:
         self.home = home
         self.name = load_identity(home).name
         self.policy = Policy(trust="read-only")
+        self.sandbox: Sandbox | None = None
         self.broken = ""  # what is wrong with the policy file, if anything
         self.paused = False
         self.connected = False
@@ -34,7 +37,7 @@ class Device:
         self.refresh()
 
     def describe(self) -> Description:
-        return describe(self.policy, self.paused)
+        return describe(self.policy, self.sandbox, self.paused)
 
     def refresh(self) -> None:
         """Takes in any edit or pause. It costs two system calls when there is none."""
@@ -48,6 +51,7 @@ class Device:
         self._stamp, self.paused = stamp, paused
         try:
             self.policy, self.broken = policy_file.read_policy(self.home), ""
+            self.sandbox = available(self.policy)
         except HandsError as error:
             self.broken = str(error)
             self.complain(self.broken)
@@ -57,8 +61,3 @@ class Device:
         if problem != self.last_error:
             log.warning("%s", printable(problem))
         self.last_error, self.last_error_time = problem, int(time.time())
-
-
-def printable(text: str) -> str:
-    """Text from the brain, with nothing left in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

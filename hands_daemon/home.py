@@ -14,15 +14,21 @@ from hands_daemon.failure import HandsError
 
 
 def default_home() -> Path:
-    return _chosen("LONGARM_HANDS_HOME", "longarm-hands")
+    return hands_homes()[0]
 
 
-def brain_home() -> Path:
-    return _chosen("LONGARM_HOME", "longarm")
+def hands_homes() -> list[Path]:
+    return _homes("LONGARM_HANDS_HOME", "longarm-hands")
 
 
-def _chosen(variable: str, name: str) -> Path:
-    return Path(os.environ.get(variable) or user_data_path(name)).expanduser().resolve()
+def brain_homes() -> list[Path]:
+    return _homes("LONGARM_HOME", "longarm")
+
+
+def _homes(variable: str, name: str) -> list[Path]:
+    """The one that the environment chooses, if any, and then the platform's."""
+    places = (os.environ.get(variable), user_data_path(name))
+    return [Path(place).expanduser().resolve() for place in places if place]
 
 
 def save(path: Path, text: str) -> None:

@@ -7,18 +7,18 @@ receipt and its start.
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from google.protobuf.message import DecodeError
 
 from hands_daemon import clock
-from hands_daemon.approvals import is_approved, new_nonce
+from hands_daemon.actions.results import clip, failure
+from hands_daemon.approvals import is_approved, nonce_for
 from hands_daemon.audit import Audit
 from hands_daemon.commands import Commands, Launch
 from hands_daemon.device import Device
 from hands_daemon.outbox import Outbox
-from hands_daemon.plan import Denied, Impossible, Plan
+from hands_daemon.plan import Denied, Impossible, Instant, MustAsk, Plan
 from hands_daemon.planner import Planner, summary_of
 from hands_daemon.receipts import Receipt, Receipts, Stage
 from protos.hands_pb2 import Action, Ask, GatewayFrame, Offer, Report, Result, Stop
@@ -68,7 +68,7 @@ class Jobs:
             else:
                 work = _Work(receipt, "a command from before the daemon restarted")
                 self._add(work)
-                work.task = self._tasks.create_task(self._run(work, None))
+                work.task = self._tasks.create_task(self._adopt(work))
         self.flush()
 
     def standing(self) -> list[Report]:
@@ -77,7 +77,7 @@ class Jobs:
         return running + [Report.FromString(r.report) for r in self._receipts.at(Stage.FINISHED)]
 
     def running(self) -> dict[str, str]:
-        return {job: work.summary for job, work in self._working.items() if work.durable}
+        return {job: work.summary[:200] for job, work in self._working.items() if work.durable}
 
     def handle(self, frame: GatewayFrame) -> None:
         for job in frame.acks:
@@ -102,7 +102,7 @@ class Jobs:
             else:
                 if isinstance(plan.work, Launch):
                     self._commands.start(work.receipt.spool, plan.work)
-                work.task = self._tasks.create_task(self._run(work, plan))
+                work.task = self._tasks.create_task(self._run(work, plan, offer))
         self._audit.flush()
 
     def flush(self) -> sqlite3.Error | None:
@@ -135,8 +135,7 @@ class Jobs:
                     self._commands.stop(work.receipt.spool)
                 elif work.doing:
                     work.doing.cancel()
-            if work.durable:
-                self._outbox.report(Report(job=stop.job, state=Report.RUNNING))
+            self._announce(work)
         elif len(stop.job) <= MAX_ID:
             receipt = self._receipts.get(stop.job) or Receipt(stop.job, Stage.OPEN, 0)
             if receipt.stage == Stage.OPEN:
@@ -152,8 +151,7 @@ class Jobs:
         if len(job) > MAX_ID:
             return None
         if work := self._working.get(job):
-            if work.durable and work.task:
-                self._outbox.report(Report(job=job, state=Report.RUNNING))
+            self._announce(work)
             return None
         first_sent = min(offer.first_sent_us, 2**63 - 1)
         known = self._receipts.get(job)
@@ -169,6 +167,8 @@ class Jobs:
                 self._settle(receipt, _failure(Report.DENIED, str(denial)))
             except Impossible as obstacle:
                 self._settle(receipt, _failure(Report.DONE, str(obstacle)))
+            except Exception as error:
+                self._settle(receipt, _crash(job, error))
         return None
 
     def _judge(self, offer: Offer, receipt: Receipt) -> tuple[_Work, Plan] | None:
@@ -178,10 +178,15 @@ class Jobs:
             raise Impossible("The device could not decode this action.") from None
         summary = summary_of(action)
         self._audit.note(offer.job, "offered, tainted" if offer.tainted else "offered", summary)
-        plan = self._planner.plan(action, offer.tainted)
+        plan = self._planner.plan(action, offer.tainted, receipt.nonce)
         policy = self._device.policy
-        if plan.question and not is_approved(offer, receipt.nonce, self._device.name, policy):
-            self._ask(offer, receipt, plan.question)
+        if plan.question:
+            nonce = nonce_for(plan.question, receipt.nonce)
+            if not is_approved(offer, nonce, self._device.name, policy):
+                self._ask(offer, receipt, plan.question)
+                return None
+        elif isinstance(plan.work, Instant) and not plan.finish:
+            self._outbox.report(Report(job=offer.job, state=Report.DONE, result=plan.work.do()))
             return None
         # An approval is good for one use, so even a harmless action then leaves a receipt.
         durable = bool(plan.question) or not plan.harmless
@@ -204,12 +209,12 @@ class Jobs:
         return work, plan
 
     def _ask(self, offer: Offer, receipt: Receipt, question: str) -> None:
-        receipt = receipt._replace(nonce=receipt.nonce or new_nonce())
+        receipt = receipt._replace(nonce=nonce_for(question, receipt.nonce))
         self._receipts.put(receipt)
         if offer.HasField("approval"):
-            question += " The approval that came was not validly signed for this job."
+            question += " The approval that came is not valid for this."
         self._audit.note(offer.job, "asked", question)
-        ask = Ask(nonce=receipt.nonce, reason=question)
+        ask = Ask(nonce=receipt.nonce, reason=clip(question))
         self._hold(Report(job=offer.job, state=Report.ASKED, delivery=offer.delivery, ask=ask))
 
     def _decline(self, offer: Offer) -> None:
@@ -224,38 +229,46 @@ class Jobs:
             report.job = receipt.job
             self._outbox.report(report)
 
-    async def _run(self, work: _Work, plan: Plan | None) -> None:
-        announcement = None
-        if work.durable:
-            running = Report(job=work.receipt.job, state=Report.RUNNING)
-            loop = asyncio.get_running_loop()
-            announcement = loop.call_later(_ANNOUNCE_SECONDS, self._outbox.report, running)
-        if not plan or isinstance(plan.work, Launch):
-            report = await self._commands.ending(work.receipt.spool)
-            if report.state == Report.DECLINED:
-                text = "The device could not start the command. See `longarm-hands doctor` there."
-                report = _failure(Report.DONE, text)
-        else:
-            report = await self._perform(work, plan.work)
-        if plan and plan.finish and report.state == Report.DONE:
-            await plan.finish(report.result)
-        if announcement:
+    async def _adopt(self, work: _Work) -> None:
+        self._end(work, await self._commands.ending(work.receipt.spool))
+
+    async def _run(self, work: _Work, plan: Plan, offer: Offer) -> None:
+        announcement = asyncio.get_running_loop().call_later(
+            _ANNOUNCE_SECONDS, self._announce, work
+        )
+        try:
+            report = await self._perform(work, plan)
+            if plan.finish and report.state == Report.DONE:
+                await plan.finish(report.result)
+        except MustAsk as question:
+            del self._working[offer.job]
+            self._ask(offer, work.receipt, str(question))
+            return
+        except Exception as error:
+            report = _crash(offer.job, error)
+        finally:
             announcement.cancel()
         self._end(work, report)
 
-    async def _perform(self, work: _Work, perform: Callable[[], Awaitable[Result]]) -> Report:
+    async def _perform(self, work: _Work, plan: Plan) -> Report:
+        if isinstance(plan.work, Launch):
+            return await self._commands.ending(work.receipt.spool)
         if work.stopping:
             return Report(state=Report.CANCELLED)
-        work.doing = asyncio.ensure_future(perform())
+        if isinstance(plan.work, Instant):
+            return Report(state=Report.DONE, result=plan.work.do())
+        work.doing = asyncio.ensure_future(plan.work())
         try:
             return Report(state=Report.DONE, result=await work.doing)
         except asyncio.CancelledError:
             if work.task and work.task.cancelling():
                 raise
             return Report(state=Report.CANCELLED)
-        except Exception as error:  # one bad action must not take the other jobs down
-            log.exception("job %r failed", work.receipt.job)
-            return _failure(Report.DONE, f"The action failed on the device: {error!r:.1000}")
+
+    def _announce(self, work: _Work) -> None:
+        """Work with no receipt is never called running, so that the gateway offers it again."""
+        if work.durable and work.task:
+            self._outbox.report(Report(job=work.receipt.job, state=Report.RUNNING))
 
     def _add(self, work: _Work) -> None:
         self._working[work.receipt.job] = work
@@ -264,7 +277,7 @@ class Jobs:
     def _end(self, work: _Work, report: Report) -> None:
         del self._working[work.receipt.job]
         self._counted -= work.durable
-        if work.durable:
+        if work.durable or report.state == Report.CANCELLED:
             self._settle(work.receipt, report)
         else:
             report.job = work.receipt.job
@@ -296,7 +309,13 @@ class Jobs:
 
 
 def _failure(state: Report.State.ValueType, text: str) -> Report:
-    return Report(state=state, result=Result(text=text[:4000], is_error=True))
+    return Report(state=state, result=failure(text))
+
+
+def _crash(job: str, error: Exception) -> Report:
+    """One action that meets a fault in the daemon must not take the others down."""
+    log.error("job %r failed", job, exc_info=error)
+    return _failure(Report.DONE, f"The action failed on the device: {error!r:.1000}")
 
 
 def _unwritable(error: Exception) -> str:

@@ -15,6 +15,7 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from hands_daemon.pinning import LAUNCHER, pin
 from hands_daemon.spool import Phase, Spool, Status
 
 _TICK = 0.1
@@ -44,21 +45,30 @@ def _start(request: dict[str, Any]) -> None:
         spool.record(Status(Phase.STARTED))
         mark = os.path.basename(path)
         try:
-            process = subprocess.Popen(
-                request["argv"],
-                cwd=request["cwd"],
-                env={**request["env"], _MARK: mark},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                bufsize=0,
-                start_new_session=True,
-            )
+            process = _spawn(request["argv"], request["cwd"], {**request["env"], _MARK: mark})
         except (OSError, ValueError) as error:
             spool.append(Status(Phase.FAILED), f"The command could not start: {error}".encode())
             return
         arguments = (process, spool, request["timeout"], mark, held.pop_all())
         threading.Thread(target=_keep, args=arguments).start()
+
+
+def _spawn(argv: list[str], cwd: str, env: dict[str, str]) -> subprocess.Popen[bytes]:
+    with ExitStack() as opened:
+        descriptors: list[int] = []
+        if argv[: len(LAUNCHER)] == LAUNCHER:
+            argv, descriptors = pin(argv[len(LAUNCHER) :], opened)
+        return subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
 
 
 def _keep(

@@ -15,8 +15,9 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from hands_daemon import dial, policy_file
 from hands_daemon.description import describe
 from hands_daemon.failure import HandsError
-from hands_daemon.home import brain_home, save
+from hands_daemon.home import brain_homes, save
 from hands_daemon.identity import PAIR_AGAIN, Identity, load_identity, save_identity
+from hands_daemon.sandbox import available
 from protos.approval import decode_key
 from protos.hands_pb2 import PairRequest, PairResponse
 from protos.pairing import decode_token
@@ -31,6 +32,7 @@ def pair(
     roots: Sequence[Path],
     trust: str | None = None,
     approvers: Sequence[str] = (),
+    secrets: Sequence[Path] = (),
 ) -> Identity:
     """Pairs a home, blocking meanwhile. Raises HandsError, leaving an earlier pairing as it was.
 
@@ -43,8 +45,8 @@ def pair(
         except ValueError as error:
             raise HandsError(str(error)) from None
     home = home.resolve()
-    # The daemon of `longarm up` lives inside the brain's home, wherever that is.
-    secrets = [brain_home(), *([home.parent] if home.name == "hands" else [])]
+    # Recorded, since the daemon may later run without the variable that names the brain's home.
+    secrets = [brain_homes()[0], *secrets]
     text = policy_file.draft(home, roots, trust, approvers, secrets)
     policy = policy_file.parse(text, home)
 
@@ -52,7 +54,9 @@ def pair(
     digest = hashlib.sha256(bearer.certificate.encode()).hexdigest()
     pending = home / "pairing.key"
     key = _key(home, pending, digest)
-    answer = _call(bearer, PairRequest(csr=_request(key), description=describe(policy)))
+    answer = _call(
+        bearer, PairRequest(csr=_request(key), description=describe(policy, available(policy)))
+    )
     identity = replace(
         bearer,
         name=answer.name,

@@ -15,11 +15,22 @@ class Impossible(Exception):
     """The action cannot be tried. The text is for the model."""
 
 
+class MustAsk(Exception):
+    """Harmless work found that it needs approval to go on. The text is the question."""
+
+
+@dataclass(frozen=True)
+class Instant:
+    """Harmless work that takes less time than scheduling it would."""
+
+    do: Callable[[], Result]
+
+
 @dataclass(frozen=True)
 class Plan:
     """Making one has no effect: that comes only from running its `work`."""
 
-    work: Launch | Callable[[], Awaitable[Result]]
+    work: Launch | Instant | Callable[[], Awaitable[Result]]
     question: str = ""  # why a person must approve it first, if so
     harmless: bool = False  # it changes nothing, so it may be repeated
     finish: Callable[[Result], Awaitable[None]] | None = None  # adds to the result

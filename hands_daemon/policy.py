@@ -24,6 +24,7 @@ class Docker:
 @dataclass(frozen=True)
 class McpServer:
     command: tuple[str, ...] = ()
+    description: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
 
 

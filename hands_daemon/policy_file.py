@@ -164,7 +164,7 @@ def _value(expected: str, accepts: Callable[[Any], object]) -> _Reader:
         with suppress(ValueError):
             if accepts(value):
                 return value
-        raise _Mistake(keys, f"must be {expected}, not {value!r:.80}")
+        raise _Mistake(keys, f"must be {expected}")
 
     return read
 
@@ -205,7 +205,8 @@ def _path(value: Any, keys: _Keys) -> str:
 
 
 def _server(value: Any, keys: _Keys) -> McpServer:
-    fields = {"command": _list(_string("text")), "env": _mapping(lambda _: _string("text"))}
+    text = _string("text in quotes")
+    fields = {"command": _list(text), "description": text, "env": _mapping(lambda _: text)}
     server: McpServer = _table(McpServer, fields)(value, keys)
     if not server.command:
         raise _Mistake(keys, 'needs a command, such as command = ["notes-server"]')

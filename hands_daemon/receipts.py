@@ -1,7 +1,9 @@
 """The durable memory of which jobs this device has taken. Writes wait for one shared commit."""
 
+import math
 import os
 import sqlite3
+import time
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from hands_daemon.failure import HandsError
 KEPT = 100_000
 """Acknowledged receipts, and likewise unanswered asks, that survive pruning."""
 
+_QUIET_SECONDS = 0.9
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
@@ -61,6 +64,7 @@ class Receipts:
         self.name: str = name
         self.horizon: int = horizon  # a job first sent at or before this may have been pruned
         self._unsaved: dict[str, Receipt] = {}
+        self._changed = 0.0
 
     def get(self, job: str) -> Receipt | None:
         if receipt := self._unsaved.get(job):
@@ -84,6 +88,7 @@ class Receipts:
                     "REPLACE INTO receipts VALUES (?, ?, ?, ?, ?, ?)", self._unsaved.values()
                 )
             self._unsaved.clear()
+            self._changed = time.monotonic()
 
     def prune(self, kept: int = KEPT) -> None:
         """Forgets the oldest ids. The horizon rises in the same commit, so none can run again."""
@@ -102,8 +107,10 @@ class Receipts:
         self.horizon = horizon
 
     def scrub(self) -> None:
-        """Empties the journal, which still holds results that were acknowledged."""
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Empties the journal, which still holds acknowledged results, once all is quiet."""
+        if time.monotonic() - self._changed > _QUIET_SECONDS:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self._changed = math.inf
 
     def close(self) -> None:
         self._db.close()

@@ -1,12 +1,16 @@
 import asyncio
+import json
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 
 import pytest
 
 from hands_daemon import daemon, pairing
-from tests.hands_daemon.stand_in import StandIn
+from hands_daemon.home import save
+from protos.hands_pb2 import Report
+from tests.hands_daemon.stand_in import StandIn, command
 from tests.support.machine import clean_environment, end_processes_in
 from tests.support.waiting import eventually
 
@@ -17,6 +21,7 @@ class Laptop:
     def __init__(self, folder, gateway):
         self.folder, self.gateway = folder, gateway
         self.home, self.root = folder / "hands-home", folder / "root"
+        self.user = folder / "user"
         self.root.mkdir()
         self.env = {**clean_environment(), "LONGARM_HANDS_HOME": str(self.home)}
         self.process = self._task = None
@@ -26,8 +31,15 @@ class Laptop:
         arguments = (self.home, token, [self.root, *roots], trust, approvers)
         return await asyncio.to_thread(pairing.pair, *arguments)
 
-    def write_policy(self, text):
-        (self.home / "policy.toml").write_text(f'roots = ["{self.root}"]\n{text}')
+    def write_policy(self, text, roots=()):
+        roots = json.dumps([str(root) for root in (self.root, *roots)])
+        save(self.home / "policy.toml", f"roots = {roots}\n{text}")
+
+    async def run(self, text, **fields):
+        """The result of a command that must need no approval."""
+        report = await self.gateway.do(command(text, **fields))
+        assert report.state == Report.DONE, report
+        return report.result
 
     async def start(self, process=False, wait=True):
         streams = self.gateway.streams
@@ -76,7 +88,13 @@ async def gateway():
 
 
 @pytest.fixture
-async def unpaired(tmp_path, gateway):
+async def unpaired(tmp_path, gateway, monkeypatch):
+    """Its user's home and temporary folder are the test's own."""
+    for variable, folder in (("HOME", tmp_path / "user"), ("TMPDIR", tmp_path / "tmp")):
+        folder.mkdir()
+        monkeypatch.setenv(variable, str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
     laptop = Laptop(tmp_path, gateway)
     yield laptop
     await laptop.kill()

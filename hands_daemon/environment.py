@@ -1,0 +1,13 @@
+"""The clean environment that commands start with."""
+
+import os
+
+from hands_daemon.policy import Policy
+
+_KEPT = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+_UNATTENDED = {"PATH": os.defpath, "TERM": "dumb", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
+
+
+def environment(policy: Policy) -> dict[str, str]:
+    names = (*_KEPT, *policy.env)
+    return _UNATTENDED | {name: os.environ[name] for name in names if name in os.environ}

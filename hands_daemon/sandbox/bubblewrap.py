@@ -1,0 +1,99 @@
+"""The Linux sandbox: the whole machine read-only, with the boundary mounted over it."""
+
+import os
+import shutil
+import stat
+import subprocess
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from hands_daemon.boundary import Boundary, is_within
+from hands_daemon.pinning import LAUNCHER, pin
+from hands_daemon.sandbox.mounts import mounts_of
+
+_BASE = ["--unshare-all", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
+_BASE += ["--dev", "/dev", "--proc", "/proc"]
+# Name lookup and, on NixOS, the programs themselves are reached through /run.
+_NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system")
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+    replaces_tmp = True
+
+    def __init__(self) -> None:
+        # The system's first: a folder on the user's PATH may lie in a root.
+        self._program = shutil.which("bwrap", path=os.defpath) or shutil.which("bwrap") or ""
+
+    def fault(self) -> str:
+        if not self._program:
+            return "bubblewrap is not installed. Install the `bubblewrap` package."
+        with ExitStack() as opened:
+            trial = [self._program, *_BASE, "--ro-bind-fd", "/usr", "/usr", "--", "true"]
+            argv, descriptors = pin(trial, opened)
+            done = subprocess.run(argv, pass_fds=descriptors, capture_output=True, text=True)
+        if done.returncode:
+            return (
+                f"bubblewrap does not work here ({done.stderr.strip()}). "
+                "Update it, and allow it unprivileged user namespaces."
+            )
+        return ""
+
+    def wrap(
+        self, argv: list[str], cwd: str, env: dict[str, str], boundary: Boundary
+    ) -> tuple[list[str], dict[str, str]]:
+        mounts = mounts_of(boundary)
+        binds = dict(mounts.binds)
+        options = [*_BASE, *(["--share-net"] if boundary.network else [])]
+        if "/" in binds:  # it must not cover /dev and /proc again
+            options[options.index("--ro-bind")] = "--bind" if binds.pop("/") else "--ro-bind"
+
+        # A read-only mount does not stop a connection to a socket, so their folders are replaced.
+        runtime = os.path.realpath(os.environ.get("XDG_RUNTIME_DIR") or "/run")
+        replaced = [f for f in dict.fromkeys(["/run", runtime]) if os.path.isdir(f)]
+        for folder in replaced:
+            options += ["--tmpfs", folder]
+        for link in _NEEDED_FROM_RUN:
+            for path in {link, os.path.realpath(link)}:
+                options += ["--ro-bind-try", path, path] if is_within(path, ["/run"]) else []
+        if not is_within("/tmp", boundary.roots):
+            replaced.append("/tmp")
+            private = boundary.temporary
+            options += ["--bind-fd", private, "/tmp"] if private else ["--tmpfs", "/tmp"]
+            # What lies beside a root stays as it is anywhere else: in sight and read-only.
+            binds = dict.fromkeys(filter(os.path.isdir, boundary.shown_in_tmp), False) | binds
+        if boundary.temporary:
+            binds[boundary.temporary] = True
+        for path in sorted(binds):
+            options += ["--bind-fd" if binds[path] else "--ro-bind-fd", path, path]
+
+        sockets = {
+            s for s in _listening() if not is_within(s, [*boundary.writable, *mounts.hidden])
+        }
+        for path in (*mounts.hidden, *sorted(sockets)):
+            if is_within(path, replaced) and not is_within(path, binds):
+                continue
+            if os.path.isdir(path):
+                options += ["--perms", "0000", "--tmpfs", path, "--remount-ro", path]
+            elif os.path.exists(path):
+                options += ["--ro-bind", "/dev/null", path]
+        options += ["--remount-ro", "/run", "--chdir", cwd]
+        env = {**env, "TMPDIR": boundary.temporary or "/tmp"}
+        return [*LAUNCHER, self._program, *options, "--", *argv], env
+
+
+def _listening() -> set[str]:
+    """The sockets through which a command could have another program act for it."""
+    rows = (row.split(None, 7) for row in Path("/proc/net/unix").read_bytes().split(b"\n"))
+    paths = {os.fsdecode(row[7]) for row in rows if len(row) == 8 and row[7].startswith(b"/")}
+    return {
+        os.path.realpath(path)
+        for path in paths
+        if not path.startswith(("/run/", "/dev/", "/proc/")) and _is_socket(path)
+    }
+
+
+def _is_socket(path: str) -> bool:
+    with suppress(OSError):
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    return False

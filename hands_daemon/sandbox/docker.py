@@ -1,0 +1,62 @@
+"""The Docker sandbox: an image, the roots, and limits. `container.py` runs what this describes."""
+
+import json
+import os
+import sys
+from importlib.util import find_spec
+
+from hands_daemon.boundary import Boundary, is_within
+from hands_daemon.policy import Docker
+from hands_daemon.sandbox.mounts import mounts_of
+
+_OF_THIS_MACHINE = ("PATH", "SHELL")
+
+
+class DockerSandbox:
+    name = "docker"
+    replaces_tmp = True
+
+    def __init__(self, settings: Docker) -> None:
+        self._settings = settings
+
+    def fault(self) -> str:
+        """An engine that is down fails each command with the reason: none runs outside instead."""
+        return "" if find_spec("docker") else "the `docker` Python package is missing. Install it."
+
+    def wrap(
+        self, argv: list[str], cwd: str, env: dict[str, str], boundary: Boundary
+    ) -> tuple[list[str], dict[str, str]]:
+        plan = mounts_of(boundary)
+        mounts = [_bind(path, path, writable) for path, writable in plan.binds.items()]
+        if private := boundary.temporary:
+            mounts += [_bind(private, at, True) for at in (private, "/tmp") if at not in plan.binds]
+        elif "/tmp" not in plan.binds:
+            mounts.append({"Type": "tmpfs", "Target": "/tmp"})
+        for path in plan.hidden:
+            if is_within(path, plan.binds):
+                empty = {"Type": "tmpfs", "Target": path, "ReadOnly": True}
+                mounts.append(empty if os.path.isdir(path) else _bind("/dev/null", path, False))
+        inside = {name: value for name, value in env.items() if name not in _OF_THIS_MACHINE}
+        container = {
+            "image": self._settings.image,
+            # The image has its own programs, in its own places.
+            "entrypoint": [os.path.basename(argv[0]) if argv[0].endswith("/bash") else argv[0]],
+            "command": argv[1:],
+            "working_dir": cwd,
+            "environment": inside | {"HOME": "/tmp", "TMPDIR": "/tmp"},
+            "user": f"{os.getuid()}:{os.getgid()}",
+            "mounts": mounts,
+            "network_mode": "bridge" if boundary.network else "none",
+            "mem_limit": f"{self._settings.memory_mb}m",
+            "memswap_limit": f"{self._settings.memory_mb}m",
+            "nano_cpus": int(self._settings.cpus * 1e9),
+            "pids_limit": self._settings.processes,
+        }
+        # In the environment, not the arguments, which every user of the machine can read.
+        outside = {n: v for n, v in os.environ.items() if n.startswith("DOCKER_") or n == "HOME"}
+        outside["LONGARM_CONTAINER"] = json.dumps(container)
+        return [sys.executable, "-P", "-m", "hands_daemon.sandbox.container"], outside
+
+
+def _bind(source: str, target: str, writable: bool) -> dict[str, object]:
+    return {"Type": "bind", "Source": source, "Target": target, "ReadOnly": not writable}

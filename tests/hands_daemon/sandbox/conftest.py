@@ -1,0 +1,86 @@
+import io
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+from contextlib import closing, suppress
+
+import docker
+import pytest
+
+from tests.support.machine import require, unavailable
+from tests.support.waiting import until
+
+IMAGE = "longarm-test"
+PROGRAMS = ("bash", "cat", "grep", "ln", "ls", "mkdir", "mv", "rm", "sleep", "tail")
+
+
+def root_file_system():
+    """A few of this machine's programs, with their libraries."""
+    programs = [require(name) for name in PROGRAMS]
+    linked = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+        for program in programs:
+            tar.add(program, f"bin/{os.path.basename(program)}")
+        for library in set(re.findall(r"(/\S+) \(0x", linked)):
+            tar.add(library)
+    return archive.getvalue()
+
+
+@pytest.fixture(scope="session")
+def engine():
+    """A private Docker engine with no network, holding one small image. Yields its address."""
+    dockerd = require("dockerd")
+    if os.getuid():
+        unavailable("a private Docker engine needs root")
+    with tempfile.TemporaryDirectory(prefix="docker-") as folder:  # short, for its sockets
+        host = f"unix://{folder}/sock"
+        with open(f"{folder}/daemon.json", "w") as settings:
+            settings.write(f'{{"deprecated-key-path": "{folder}/key.json"}}')
+        options = (
+            f"-H {host} --data-root {folder}/data --exec-root {folder}/x --pidfile {folder}/pid "
+            f"--config-file {folder}/daemon.json --bridge=none --iptables=false "
+            "--ip6tables=false --ip-forward=false --ip-masq=false"
+        )
+        # A /run of its own keeps it from finding the machine's containerd.
+        isolated = ["unshare", "--net", "--mount", "sh", "-c", 'mount -t tmpfs run /run; exec "$@"']
+        with open(f"{folder}/log", "w+") as log:
+            process = subprocess.Popen([*isolated, "sh", dockerd, *options.split()], stderr=log)
+
+            def connect():
+                log.seek(0)
+                assert process.poll() is None, log.read()
+                with suppress(docker.errors.DockerException):
+                    return docker.DockerClient(host)
+
+            try:
+                with closing(until(connect, "the engine answers")) as client:
+                    client.api.import_image_from_data(root_file_system(), repository=IMAGE)
+                yield host
+            finally:
+                process.terminate()
+                process.wait()
+
+
+@pytest.fixture
+def choice(request, monkeypatch):
+    """The policy lines that choose the sandbox which a test is given as its parameter."""
+    if request.param == "docker":
+        monkeypatch.setenv("DOCKER_HOST", request.getfixturevalue("engine"))
+        return f'sandbox = "docker"\ndocker.image = "{IMAGE}"\n'
+    if sys.platform != "linux":
+        pytest.skip("bubblewrap is for Linux")
+    require("bwrap")
+    return 'sandbox = "bubblewrap"\n'
+
+
+@pytest.fixture
+async def confined(unpaired, choice):
+    """At workspace trust, and connected."""
+    await unpaired.pair("workspace")
+    unpaired.write_policy(choice)
+    await unpaired.start()
+    return unpaired
