@@ -1,0 +1,192 @@
+"""Examines a device's set-up, and gives each fault with its fix."""
+
+import json
+import os
+import shlex
+import shutil
+import socket
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from cryptography import x509
+
+from hands_daemon import dial, policy_file, sandbox
+from hands_daemon.failure import HandsError
+from hands_daemon.home import is_occupied, is_paused
+from hands_daemon.identity import PAIR_AGAIN, Identity, load_identity
+from hands_daemon.status import printable
+
+# isort: split
+import grpc  # after `dial`, which prepares its environment
+
+SECONDS = 10
+MIN_FREE_BYTES = 100 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    ok: bool
+    text: str
+
+    def __str__(self) -> str:
+        return f"{'ok' if self.ok else 'FAULT':<6}{self.topic:<14}{printable(self.text)}"
+
+
+def examine(home: Path) -> list[Finding]:
+    """Raises HandsError if the device is not paired. It never disturbs a running daemon."""
+    identity = load_identity(home)
+    checks: dict[str, Callable[[], str]] = {
+        "permissions": lambda: _permissions(home),
+        "policy": lambda: _policy(home),
+        "sandbox": lambda: _sandbox(home),
+        "clock": lambda: _clock(home, identity),
+        "certificate": lambda: _certificate(identity),
+        "proxy": lambda: _proxy(identity),
+        "server": lambda: _server(identity),
+        "daemon": lambda: _daemon(home),
+    }
+    findings = []
+    for topic, check in checks.items():
+        try:
+            findings.append(Finding(topic, True, check()))
+        except HandsError as fault:
+            findings.append(Finding(topic, False, str(fault)))
+    return findings
+
+
+def _permissions(home: Path) -> str:
+    folder = shlex.quote(str(home))
+    for path in (home, *home.glob("[!.]*")):
+        with suppress(FileNotFoundError):  # the daemon's drafts come and go
+            if path.stat().st_uid != os.getuid():
+                raise HandsError(
+                    f"{path} belongs to another user. Run `sudo chown -R {os.getuid()} {folder}`."
+                )
+    if home.stat().st_mode & 0o777 != 0o700:
+        raise HandsError(f"{home} holds a key and must be yours alone. Run `chmod 700 {folder}`.")
+    if (free := shutil.disk_usage(home).free) < MIN_FREE_BYTES:
+        raise HandsError(
+            f"only {free >> 20} MiB are free for {home}, and no job starts on a full disk. "
+            "Free some space."
+        )
+    return f"{home} is private"
+
+
+def _policy(home: Path) -> str:
+    policy = policy_file.read_policy(home)
+    for root in policy.roots:
+        if not (os.path.isdir(root) and os.access(root, os.R_OK | os.X_OK)):
+            raise HandsError(
+                f"the root {root} is not a folder that you can open. "
+                f"Restore it, or take it out of {policy_file.path_in(home)}."
+            )
+    return f"{policy.trust} trust in {', '.join(policy.roots)}"
+
+
+def _sandbox(home: Path) -> str:
+    try:
+        policy = policy_file.read_policy(home)
+    except HandsError:
+        raise HandsError("it cannot be checked until the policy is corrected.") from None
+    chosen = sandbox.chosen(policy)
+    if not chosen:
+        return "none, as the policy says; what would be sandboxed asks instead"
+    if fault := chosen.fault() or (_engine_fault() if chosen.name == "docker" else ""):
+        raise HandsError(fault)
+    return chosen.name
+
+
+def _engine_fault() -> str:
+    import docker
+
+    try:
+        with closing(docker.from_env(timeout=SECONDS)) as engine:
+            engine.ping()
+    except (docker.errors.DockerException, OSError) as error:
+        return f"the Docker engine does not answer ({error}). Start it, or set DOCKER_HOST."
+    return ""
+
+
+def _clock(home: Path, identity: Identity) -> str:
+    now, issued = datetime.now(UTC), _parsed(identity).not_valid_before_utc
+    if now < issued:
+        raise HandsError(
+            f"it says {now:%F %R} UTC, which is before this device was paired. Set the clock."
+        )
+    # Only the stream carries the server's time, and opening one would displace the daemon's.
+    if (error := str(_status(home).get("last_error"))).startswith("this machine's clock"):
+        raise HandsError(f"when the daemon connected, {error} Then restart the daemon.")
+    return f"{now:%F %R} UTC"
+
+
+def _certificate(identity: Identity) -> str:
+    expiry = _parsed(identity).not_valid_after_utc
+    if datetime.now(UTC) > expiry:
+        raise HandsError(f"it expired on {expiry:%F}, unless the clock is wrong. {PAIR_AGAIN}")
+    return f"{identity.name}, until {expiry:%F}"
+
+
+def _parsed(identity: Identity) -> x509.Certificate:
+    try:
+        return x509.load_pem_x509_certificate(identity.certificate.encode())
+    except ValueError:
+        raise HandsError(f"the device's certificate is damaged. {PAIR_AGAIN}") from None
+
+
+def _proxy(identity: Identity) -> str:
+    if not (url := dial.proxy_for(identity.address)):
+        return "none is used"
+    # No message repeats the whole setting, which may hold a password.
+    try:
+        proxy = urlsplit(url)
+        host, port = proxy.hostname, proxy.port or 443  # gRPC's default
+        if proxy.scheme != "http" or not host:
+            raise ValueError
+        socket.create_connection((host, port), SECONDS).close()
+    except ValueError:
+        raise HandsError("https_proxy is not usable. Set it to http://HOST:PORT.") from None
+    except OSError as error:
+        raise HandsError(
+            f"{host}:{port} does not answer ({error}). "
+            "Correct https_proxy, or name the server in no_proxy."
+        ) from None
+    return f"{host}:{port}"
+
+
+def _server(identity: Identity) -> str:
+    """Calls a method that does not exist: only a gateway that accepts our certificate says so."""
+    _parsed(identity)
+    with grpc.secure_channel(*dial.channel_arguments(identity)) as channel:
+        probe: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/longarm.No/Such")
+        try:
+            probe(b"", timeout=SECONDS)
+        except grpc.RpcError as error:
+            if error.code() != grpc.StatusCode.UNIMPLEMENTED:
+                raise HandsError(
+                    dial.explain(identity, error.code(), error.details() or "")
+                ) from None
+    return f"{identity.address} answers over mutual TLS"
+
+
+def _daemon(home: Path) -> str:
+    if not is_occupied(home):
+        raise HandsError(
+            "it is not running. Run `longarm-hands service install`, or `longarm-hands run`."
+        )
+    if not (status := _status(home)).get("connected"):
+        reason = status.get("last_error") or "it has just started. Try again in a moment."
+        raise HandsError(f"it is not connected: {reason}")
+    return "connected" + (", and paused until `longarm-hands resume`" if is_paused(home) else "")
+
+
+def _status(home: Path) -> dict[str, object]:
+    """What the running daemon last published."""
+    with suppress(OSError, ValueError):
+        if is_occupied(home):
+            return dict(json.loads((home / "status.json").read_bytes()))
+    return {}
