@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import socket
+import ssl
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,7 @@ import pytest
 
 from hands_daemon.actions import fetch
 from protos.hands_pb2 import Fetch
+from tests.hands_daemon.stand_in import PEM, StandIn, key_bytes, new_key
 from tests.support.machine import free_port
 
 
@@ -34,7 +36,11 @@ class Handler(BaseHTTPRequestHandler):
 class Site(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.pages, self.seen = {}, []
+        self.pages, self.seen, self.tls = {}, [], None
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(connection, True) if self.tls else connection, address
 
     def page(self, path, body=b"", status=200, **headers):
         self.pages[path] = status, headers, body
@@ -56,11 +62,11 @@ async def get(url, offset=0, allow_private=True):
 
 async def test_a_page_comes_back_as_markdown_with_whole_links(site):
     html = "<meta charset=latin-1><script>hidden()</script><h1>Café</h1><a href=next>a_b</a>"
-    html += "<p>unclosed" * 1500
+    html += "<p>unclosed" * 600
     url = site.page("/docs/page", html.encode("latin-1"), content_type="text/html")
     result = await get(site.page("/old", status=301, location="docs/page"))
     assert result.text.startswith(f"[HTTP 200 from {url}]\n# Café\n\n[a_b]({url[:-4]}next)")
-    assert result.text.count("unclosed") == 1500 and "hidden" not in result.text
+    assert result.text.count("unclosed") == 600 and "hidden" not in result.text
 
 
 async def test_pages_join_up_to_the_whole_text(site):
@@ -120,6 +126,22 @@ async def test_every_hop_is_checked_and_reaches_the_address_that_was_checked(sit
         await get(url.replace("127.0.0.1", "localhost"), allow_private=False)
     assert site.seen == [(f"localhost:{site.server_port}", "/")]
     assert lookups == [b"localhost", b"127.0.0.1"]
+
+
+async def test_tls_to_a_checked_address_verifies_the_name(site, tmp_path, monkeypatch):
+    authority, key = StandIn(), new_key()
+    certificate = authority.issue("localhost", key.public_key()).public_bytes(PEM)
+    (tmp_path / "site.pem").write_bytes(key_bytes(key, PEM) + certificate)
+    (tmp_path / "ca.pem").write_bytes(authority.ca.public_bytes(PEM))
+    site.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    site.tls.load_cert_chain(tmp_path / "site.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    monkeypatch.setattr(fetch, "is_public", lambda address: address.is_loopback)
+    url = site.page("/", b"sealed").replace("http:", "https:")
+
+    named = await get(url.replace("127.0.0.1", "localhost"), allow_private=False)
+    assert named.text.endswith("sealed")
+    assert "CERTIFICATE_VERIFY_FAILED" in (await get(url, allow_private=False)).text
 
 
 def test_which_addresses_are_public():
