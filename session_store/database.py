@@ -63,6 +63,9 @@ class Tx:
         row = await self.row(sql, *arguments)
         return row[0] if row else None
 
+    async def ping(self) -> None:
+        await self.execute("SELECT")
+
     async def execute(self, sql: str, *arguments: object) -> None:
         with _outages():
             await self._connection.execute(sql, *arguments)
@@ -101,6 +104,14 @@ class Database:
         with _outages():  # a pooler makes up the process id that it announces
             pooled = await probe.fetchval("SELECT pg_backend_pid()") != probe.get_server_pid()
             await probe.close()
+        return await cls._with_pool(url, pooled, connections)
+
+    async def twin(self, connections: int) -> "Database":
+        """The same database, for another event loop."""
+        return await self._with_pool(self.url, self.pooled, connections)
+
+    @classmethod
+    async def _with_pool(cls, url: str, pooled: bool, connections: int) -> "Database":
         pool = await asyncpg.create_pool(
             url,
             min_size=0,

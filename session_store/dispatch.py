@@ -1,6 +1,6 @@
 """Jobs, as a gateway sees them: reports in, offers and stops out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from session_store import jobs
@@ -27,13 +27,24 @@ async def record(tx: Tx, device: str, reports: Sequence[jobs.Report]) -> None:
 
 
 async def exchange(
-    tx: Tx, device: str, epoch: int, reports: Sequence[jobs.Report], capacity: int
+    tx: Tx,
+    device: str,
+    epoch: int,
+    reports: Sequence[jobs.Report],
+    capacity: int,
+    hand_over: Callable[[str, str, int], bool],
 ) -> list[Order] | None:
-    """One statement: record, then fill the room that this made. None if the epoch is over."""
+    """One statement: record, then fill the room that this made. None if the epoch is over.
+
+    `hand_over(job, session, number)` is offered each new input; if it takes it, no hint is sent.
+    """
     rows = await tx.rows(
         "SELECT * FROM exchange_jobs($1, $2, $3, $4)", device, epoch, reports, capacity
     )
-    jobs.announce(tx, (row[:4] for row in rows if row["job"] and row["delivery"] is None))
+    changes = [row[:4] for row in rows if row["job"] and row["delivery"] is None]
+    for job, session, worker, number in sorted(changes, key=lambda change: change[3] or 0):
+        taken = number and worker and hand_over(job, session, number)
+        jobs.announce(tx, [(job, session, worker, None if taken else number)])
     if rows and rows[-1]["job"] is None:
         return None
     return [Order(row["job"], *row[4:]) for row in rows if row["delivery"] is not None]

@@ -57,6 +57,7 @@ class UserMessage(Event):
     input: str | None = None
     source: str = "user"
     """Who added it: `user`, `parent`, `job`, `child`, `device`, `compaction`, `hook:NAME`, …"""
+    starts_turn: bool = False
 
 
 class AttemptFailed(Event):

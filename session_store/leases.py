@@ -80,7 +80,6 @@ async def retire(tx: Tx, replica: str) -> None:
     """A clean exit: whatever it still holds is freed at once, with no blame."""
     await tend(tx, replica, ())
     await tx.execute("DELETE FROM replicas WHERE id = $1", replica)
-    tx.hint(topics.REPLICAS)
 
 
 async def forget_dead(tx: Tx) -> None:

@@ -13,7 +13,9 @@ from session_store.events import (
     Compacted,
     Event,
     StepStarted,
+    SubcallAnswered,
     ToolResult,
+    TurnEnded,
     TurnStarted,
     parse_event,
 )
@@ -21,6 +23,8 @@ from session_store.jobs import NewJob
 
 Status = Literal["idle", "thinking", "running_tool", "stopping"]
 Lease = Literal["keep", "release", "yield"]
+
+_PROGRESS = frozenset({ToolResult, SubcallAnswered, Compacted, TurnEnded})
 
 
 @dataclass(slots=True)
@@ -42,6 +46,11 @@ class Transition:
     only_if_quiet: bool = False
     """Refuse it if a later input has arrived."""
     lease: Lease = "keep"
+
+    @property
+    def progress(self) -> bool:
+        """A reply alone is none: it may be the call in it that kills workers."""
+        return any(type(event) in _PROGRESS for event in self.events)
 
 
 class Committed(NamedTuple):
@@ -91,16 +100,14 @@ async def commit(tx: Tx, transitions: Sequence[Transition]) -> list[Committed]:
 
 
 def _move(t: Transition) -> tuple[object, ...]:
-    fold_from, progress = None, False
+    fold_from = None
     for seq, event in enumerate(t.events, t.from_seq + 1):
-        kind = type(event)
-        if kind is Compacted:
+        if type(event) is Compacted:
             fold_from = seq
-        progress = progress or kind is ToolResult or kind is Compacted
     to_seq = t.from_seq + len(t.events)
     return (
         *(t.session, t.epoch, t.from_seq, to_seq, fold_from),
-        *(t.seen, t.only_if_quiet, t.status, progress, t.lease),
+        *(t.seen, t.only_if_quiet, t.status, t.progress, t.lease),
     )
 
 
@@ -122,6 +129,8 @@ def _spends(t: Transition) -> list[tuple[object, ...]]:
         elif kind is not ToolResult and isinstance(
             event, AssistantMessage | AttemptFailed | Compacted
         ):
+            if kind is Compacted and not event.model:  # it needed no summary
+                continue
             u = event.usage
             used = (1, 0, 0, u.input, u.output, u.cache_read, u.cache_write, u.cost, u.seconds)
             rows[event.model] = [a + b for a, b in zip(row(event.model), used, strict=True)]

@@ -4,7 +4,6 @@ WORK = "work"
 """Some session is runnable. The bus passes this to a few workers."""
 DEVICES = "devices"
 """A device was paired or revoked, or came or went."""
-REPLICAS = "replicas"
 DUE = "due"
 
 

@@ -57,6 +57,11 @@ class Bus:
                 del self._listeners[topic]
                 self._change(topic)
 
+    def meet(self, others: dict[str, list[str]]) -> None:
+        self.others = others
+        if others and self._changed:
+            self._pending.set()
+
     def heard_by_anyone(self, topic: str) -> bool:
         return bool(self.others) or topic in self._listeners
 

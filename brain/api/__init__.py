@@ -1,0 +1,31 @@
+"""The HTTP API."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from brain.api import approvals, devices, health, jobs, sessions, stream, tokens, usage
+from brain.api.context import Api
+from brain.api.guard import Guard
+from brain.api.problems import PROBLEMS, handle_problems
+
+ROUTES = (sessions, stream, devices, jobs, approvals, usage, tokens)
+
+
+def build(api: Api, *, everything: bool) -> FastAPI:
+    """Without `everything`, only the health routes, which every replica serves."""
+    app = FastAPI(
+        title="Longarm",
+        version=version("longarm"),
+        docs_url=None,  # those pages load scripts from another host
+        redoc_url=None,
+        openapi_url="/openapi.json" if everything else None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.api = api
+    app.add_middleware(Guard, public_url=api.services.settings.public_url)
+    handle_problems(app)
+    app.include_router(health.router)
+    for module in ROUTES if everything else ():
+        app.include_router(module.router, prefix="/v1", responses=PROBLEMS)
+    return app

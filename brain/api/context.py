@@ -1,0 +1,97 @@
+"""What every route needs: the replica, the caller, paging and idempotency."""
+
+import hashlib
+import hmac
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel
+
+from brain.gateway.authority import Authority
+from brain.loop.runtime import Runtime
+from brain.plugins import Registry
+from brain.schemas import Scope
+from brain.services import Services
+from brain.vault import Vault
+from session_store import access
+from session_store.database import Database, Tx
+
+
+@dataclass
+class Api:
+    services: Services
+    registry: Registry
+    runtime: Runtime
+    authority: Authority
+    vault: Vault
+    owner_token_hash: bytes
+    draining: bool = False
+
+    @property
+    def db(self) -> Database:
+        return self.services.db
+
+
+def hash_token(token: str) -> bytes:
+    """Tokens are long and random, so a plain hash is enough."""
+    return hashlib.sha256(token.strip().encode()).digest()
+
+
+async def _api(request: Request) -> Api:
+    api: Api = request.app.state.api
+    return api
+
+
+def _needs(scope: Scope) -> Any:
+    """`admin` includes every scope, and every scope includes `read`."""
+    bearer = HTTPBearer(auto_error=False)
+
+    async def check(
+        request: Request, sent: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
+    ) -> Api:
+        api, hashed = await _api(request), hash_token(sent.credentials if sent else "")
+        request.state.caller = "owner"
+        if sent and hmac.compare_digest(hashed, api.owner_token_hash):
+            return api
+        token = await api.db.run(access.find_token, hashed) if sent else None
+        if token is None:
+            detail = "Send a valid token as `Authorization: Bearer`. The CLI reads LONGARM_TOKEN."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        if scope != "read" and not {scope, "admin"} & set(token.scopes):
+            raise HTTPException(403, f"The token {token.name} does not have the scope `{scope}`.")
+        request.state.caller = token.id
+        return api
+
+    return Depends(check)
+
+
+Anyone = Annotated[Api, Depends(_api)]
+Reader = Annotated[Api, _needs("read")]
+User = Annotated[Api, _needs("use")]
+Approver = Annotated[Api, _needs("approve")]
+Admin = Annotated[Api, _needs("admin")]
+
+After = Annotated[str, Query(max_length=200)]
+Seq = Annotated[int, Query(ge=0, lt=2**31)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Newest = Annotated[bool, Query(description="Take the last `limit` items, not the first.")]
+
+
+async def create_once(
+    api: Api, request: Request, status: int, create: Callable[[Tx], Awaitable[BaseModel]]
+) -> Response:
+    """Runs `create` in a transaction. A repeat under its `Idempotency-Key` gets the same answer."""
+    header = request.headers.get("Idempotency-Key")
+    key = hashlib.sha256(repr((request.state.caller, request.url.path, header)).encode()).digest()
+    body = hashlib.sha256(await request.body()).digest()
+    async with api.db.transaction() as tx:
+        if header and (earlier := await access.earlier_answer(tx, key, body)):
+            answer = api.vault.open(earlier)
+        else:
+            answer = (await create(tx)).model_dump_json().encode()
+            if header:
+                await access.keep_answer(tx, key, api.vault.seal(answer))
+    return Response(answer, status, media_type="application/json")

@@ -1,0 +1,154 @@
+"""The only wiring: builds a replica from its roles, runs it, and drains it."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator, Callable, Set
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+
+import structlog
+from pydantic import SecretStr
+
+from brain import api, timers
+from brain.api.context import Api, hash_token
+from brain.api.server import HttpServer
+from brain.built_in import BUILT_IN
+from brain.directory import Directory
+from brain.failure import Failure
+from brain.gateway.authority import Authority
+from brain.gateway.server import Gateway
+from brain.heartbeat import Heartbeat
+from brain.listening import listen
+from brain.loop.attempts import ALARM
+from brain.loop.runtime import Runtime
+from brain.loop.worker import Worker
+from brain.models.catalog import Models
+from brain.plugins import Registry
+from brain.services import Services
+from brain.settings import Settings
+from brain.vault import Vault
+from session_store import due, leases, topics
+from session_store.bus import Bus, Dial, postgres
+from session_store.database import Database
+from session_store.errors import StoreError, Unavailable
+from session_store.ids import new_id
+from session_store.migrate import migrate
+from session_store.values import Budget
+
+ROLES = ("api", "worker", "gateway")
+
+log = structlog.get_logger()
+
+
+async def serve(
+    settings: Settings,
+    roles: Set[str],
+    stop: asyncio.Event,
+    on_ready: Callable[[], None] | None = None,
+) -> None:
+    """Runs until `stop` is set. Raises Failure. If any of its loops dies, so does the replica."""
+    if not roles or not roles <= set(ROLES):
+        raise Failure(f"Choose roles from {', '.join(ROLES)}.")
+    vault = Vault(_required(settings.secret_key, "LONGARM_SECRET_KEY", "32 random characters"))
+    owner = hash_token(_required(settings.token, "LONGARM_TOKEN", "a long random token"))
+    async with AsyncExitStack() as exits:
+        http_socket = exits.enter_context(listen(settings.http_addr, "LONGARM_HTTP_ADDR"))
+        try:
+            registry, runtime = await exits.enter_async_context(assembled(settings))
+            db, bus = runtime.db, runtime.bus
+            authority = await Authority.load(db, vault)
+            heartbeat = Heartbeat(db, bus, roles)
+            await heartbeat.check_in()
+            for kind, key, when in registry.first_timers:
+                await db.run(due.schedule, kind, key, when, replace=False)
+        except StoreError as error:
+            raise Failure(str(error)) from error
+        exits.push_async_callback(_retire, db, bus)
+
+        worker = Worker(runtime, settings.worker_slots)
+        gateway = Gateway(db, bus, authority, worker.offer) if "gateway" in roles else None
+        if gateway:
+            await gateway.start(settings.device_addr)
+            exits.push_async_callback(gateway.stop)
+        context = Api(registry.services, registry, runtime, authority, vault, owner)
+        http = HttpServer(api.build(context, everything="api" in roles))
+
+        async with asyncio.TaskGroup() as tasks:
+            loops = [heartbeat.run(), bus.run(), timers.Timers(db, bus, registry.timers).run()]
+            loops += [gateway.run()] if gateway else []
+            loops += [worker.run(), _warm(runtime.models)] if "worker" in roles else []
+            running = [tasks.create_task(loop) for loop in loops]
+            serving = tasks.create_task(http.serve([http_socket]))
+            log.info("ready", roles=sorted(roles), http=settings.http_addr, replica=bus.replica)
+            if on_ready:
+                on_ready()
+            await stop.wait()
+
+            context.draining = True
+            heartbeat.roles -= {"worker"}
+            if gateway:
+                await gateway.stop()
+            await worker.drain(settings.drain_seconds)
+            http.should_exit = True
+            await serving
+            for task in running:
+                task.cancel()
+
+
+@asynccontextmanager
+async def assembled(settings: Settings) -> AsyncIterator[tuple[Registry, Runtime]]:
+    """A migrated database, the plugins and the models: all that running a session takes."""
+    url = _required(settings.database_url, "LONGARM_DATABASE_URL", "a Postgres URL")
+    await migrate(url)
+    db = await Database.open(url, settings.database_connections)
+    async with AsyncExitStack() as exits:
+        exits.push_async_callback(db.close)
+        bus = Bus(new_id("rep"), _dial(settings, db))
+        db.publish = bus.publish
+        directory = Directory(db, settings.default_device)
+        exits.enter_context(bus.listening(topics.DEVICES, directory.changed))
+
+        registry = Registry(Services(settings, db, bus, directory))
+        await exits.enter_async_context(registry.exits)
+        registry.add_timer(ALARM, partial(timers.ring_alarm, db))
+        registry.add_timer("housekeeping", partial(timers.keep_house, db), start=[""])
+        registry.load(BUILT_IN)
+
+        models = Models(settings, registry.adapters, registry.providers)
+        exits.push_async_callback(models.close)
+        for name in filter(None, (settings.model, settings.fallback_model)):
+            models.get(name)
+        daily = Budget(**settings.daily_budget.model_dump()) if settings.daily_budget else None
+        yield registry, Runtime(db, bus, models, registry.mode_of, settings.fallback_model, daily)
+
+
+def _dial(settings: Settings, db: Database) -> Dial | None:
+    if settings.redis_url:
+        from session_store.bus import redis  # a tenth of a second that most installs can save
+
+        return partial(redis.dial, settings.redis_url.get_secret_value())
+    if db.pooled:
+        log.warning("LISTEN does not work through a pooler: set LONGARM_REDIS_URL to cut latency")
+        return None
+    return partial(postgres.dial, db.url)
+
+
+async def _warm(models: Models) -> None:
+    with suppress(Failure):  # a replica with no model still runs jobs
+        await models.warm(models.default())
+    gc.collect()
+    gc.freeze()  # the imported modules would otherwise be traversed by every full collection
+
+
+async def _retire(db: Database, bus: Bus) -> None:
+    with suppress(Unavailable, TimeoutError):
+        async with asyncio.timeout(2):
+            await db.run(leases.retire, bus.replica)
+
+
+def _required(value: SecretStr | None, name: str, what: str) -> str:
+    if value is None:
+        raise Failure(
+            f"{name} is not set. Set it to {what}, or use `longarm up`, which needs none."
+        )
+    return value.get_secret_value()

@@ -1,0 +1,1 @@
+"""The role that holds the devices' streams, and the authority that certifies both ends."""

@@ -1,0 +1,109 @@
+"""Between frames and the store's values. Whatever a device says is bounded here."""
+
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from protos import MAX_FRAME_BYTES
+from protos import hands_pb2 as pb
+from session_store.dispatch import Order
+from session_store.inbox import JobEnded
+from session_store.jobs import Report
+from session_store.values import FileSeen, FinalState, Image, JobResult, Json, label
+
+MAX_TEXT = 66_000
+MAX_IMAGE_BYTES = 4_200_000
+MAX_LIMIT = 1024
+_IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
+_JOB = re.compile(r"\w{1,64}", re.ASCII)
+_FINAL: dict[int, FinalState] = {
+    pb.Report.DONE: "done",
+    pb.Report.CANCELLED: "cancelled",
+    pb.Report.EXPIRED: "expired",
+    pb.Report.DENIED: "denied",
+    pb.Report.UNKNOWN: "unknown",
+}
+
+
+def description(said: pb.Description) -> Json:
+    fields: dict[str, Any] = {
+        name: label(getattr(said, name))
+        for name in ("version", "system", "shell", "trust", "sandbox")
+    }
+    for name in ("capabilities", "roots", "approvers"):
+        fields[name] = [text[:4096].replace("\0", "") for text in getattr(said, name)[:100]]
+    return {**fields, "limit": min(said.limit or 16, MAX_LIMIT), "paused": said.paused}
+
+
+def reports(device: str, said: Sequence[pb.Report]) -> tuple[list[Report], dict[str, JobEnded]]:
+    """The reports to record, and the endings among them by job."""
+    recorded: list[Report] = []
+    endings: dict[str, JobEnded] = {}
+    for report in said:
+        job, delivery = report.job, min(report.delivery, 2**31 - 1)
+        if not _JOB.fullmatch(job) or job in endings:
+            continue
+        if state := _FINAL.get(report.state):
+            result = _result(device, report.result)
+            endings[job] = JobEnded(job=job, state=state, result=result)
+            recorded.append(Report(job, state, result=result.stored()))
+        elif report.state == pb.Report.RUNNING:
+            recorded.append(Report(job, "running"))
+        elif report.state == pb.Report.DECLINED:
+            recorded.append(Report(job, "queued", delivery))
+        elif report.state == pb.Report.ASKED:
+            nonce, reason = report.ask.nonce[:256], label(report.ask.reason, 500)
+            recorded.append(Report(job, "asking", delivery, nonce, reason))
+    return recorded, endings
+
+
+def _result(device: str, said: pb.Result) -> JobResult:
+    images, room = [], MAX_IMAGE_BYTES
+    for image in said.images[:20]:
+        room -= len(image.data)
+        if room >= 0 and image.data and image.media_type in _IMAGE_TYPES:
+            data = base64.b64encode(image.data).decode()
+            images.append(Image(media_type=image.media_type, data=data))
+    digest = said.digest
+    return JobResult(
+        text=said.text[:MAX_TEXT],
+        is_error=said.is_error,
+        exit_code=said.exit_code if said.HasField("exit_code") else None,
+        output_bytes=said.output_bytes,
+        truncated=said.truncated,
+        file=FileSeen(device=device, path=said.path[:4096], digest=digest[:128])
+        if digest
+        else None,
+        images=tuple(images),
+        context=said.context[:MAX_TEXT],
+        seconds=round(said.seconds, 3) if 0 < said.seconds < 1e9 else 0,
+    )
+
+
+def frames(
+    acks: Sequence[str], orders: Sequence[Order], clock_ms: int
+) -> Iterator[pb.GatewayFrame]:
+    """As few as their size allows."""
+    frame, size = pb.GatewayFrame(acks=acks, heard_clock_ms=clock_ms), 0
+    for order in orders:
+        if order.stop:
+            frame.stops.add(job=order.job, expired=order.stop == "expired")
+    for order in orders:
+        if order.stop:
+            continue
+        size += len(order.action)
+        if size > MAX_FRAME_BYTES // 4 and frame.offers:
+            yield frame
+            frame, size = pb.GatewayFrame(heard_clock_ms=clock_ms), len(order.action)
+        offer = frame.offers.add(
+            job=order.job,
+            delivery=order.delivery,
+            action=order.action,
+            tainted=order.tainted,
+            first_sent_us=order.first_sent_us,
+        )
+        if order.signature is not None:
+            offer.approval.nonce, offer.approval.signature = order.nonce or b"", order.signature
+    if acks or orders:
+        yield frame

@@ -1,0 +1,43 @@
+"""Folded states of sessions that this worker ran lately. Losing one costs a fold, nothing else."""
+
+import time
+
+from brain.loop.state import State
+from session_store.leases import Claim
+
+MAX_SESSIONS = 1024
+MAX_BYTES = 64_000_000
+MAX_IDLE_SECONDS = 120
+
+
+class StateCache:
+    def __init__(self) -> None:
+        self._states: dict[str, tuple[State, float]] = {}
+        self._bytes = 0
+
+    def take(self, claim: Claim) -> State:
+        """A state from which the fold can go on to the claim's position."""
+        state = self._remove(claim.id)
+        if state and claim.fold_from - 1 <= state.seq <= claim.seq:
+            return state
+        return State(seq=claim.fold_from - 1)
+
+    def keep(self, session: str, state: State) -> None:
+        """Only for a state whose every event is committed."""
+        self._remove(session)
+        self._states[session] = state, time.monotonic()
+        self._bytes += state.size
+        self.trim()
+
+    def trim(self) -> None:
+        stale = time.monotonic() - MAX_IDLE_SECONDS
+        while self._states:
+            session, (_, kept_at) = next(iter(self._states.items()))
+            if len(self._states) <= MAX_SESSIONS and self._bytes <= MAX_BYTES and kept_at > stale:
+                break
+            self._remove(session)
+
+    def _remove(self, session: str) -> State | None:
+        state, _ = self._states.pop(session, (None, 0))
+        self._bytes -= state.size if state else 0
+        return state

@@ -1,0 +1,327 @@
+"""From a state and an inbox to the next action. Pure."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from brain.loop import wording
+from brain.loop.state import Call, State
+from session_store import events as ev
+from session_store.inbox import (
+    Alarm,
+    Cancel,
+    ChildEnded,
+    Inbox,
+    Input,
+    JobDetached,
+    JobEnded,
+    Message,
+    ModelChanged,
+)
+from session_store.log import Status
+from session_store.values import EndReason
+
+MAX_ATTEMPTS = 6
+FALLBACK_AFTER = 3
+MAX_OVERFLOWS = 4
+HELD_BACKOFF_SECONDS = 2.0
+"""A longer backoff is spent with no lease, and ended by an Alarm."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    fallback: str | None = None
+    inputs_a_step: int = 100
+    continuations: int = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Take these inputs off the inbox and log these events, in one commit."""
+
+    events: Sequence[ev.Event]
+    taken: Sequence[int] = ()
+    job_seconds: float = 0
+    starts_turn: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    model: str
+    delay: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class RunCall:
+    call: Call
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    status: Status
+
+
+@dataclass(frozen=True, slots=True)
+class Detach:
+    """A steer waits. Unless results come at once, answer the calls without them."""
+
+    events: Sequence[ev.Event]
+    work: Sequence[ev.Work]
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """The turn would end here, if its hooks agree and no input has arrived."""
+
+    reason: EndReason
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    reason: EndReason
+    detail: str = ""
+    events: Sequence[ev.Event] = ()
+    taken: Sequence[int] = ()
+    work: Sequence[ev.Work] = ()
+    """To be cancelled."""
+
+
+Action = Record | Attempt | RunCall | Wait | Detach | Stop | End
+
+
+def decide(state: State, inbox: Inbox, rules: Rules) -> Action:
+    for number, item in inbox.items():
+        if action := _at_once(state, inbox, number, item):
+            return action
+    if state.calls:
+        return _with_open_calls(state, inbox)
+    if state.turn is None:
+        return _start_turn(state, inbox, rules)
+    if state.concluded not in (None, "completed", "blocked"):
+        return End(state.concluded)
+    if state.failures and _model(state, rules) is None:
+        return End("error", state.failures[-1].error)
+    if inbox and (admission := _admit(state, inbox, rules.inputs_a_step - state.admitted)):
+        return admission
+    if state.owes_reply and not state.concluded:
+        return _attempt(state, inbox, rules)
+    stop = state.reply.stop if state.reply else "end"
+    if stop == "pause" and not state.concluded and state.turn.continuations < rules.continuations:
+        return Record([ev.UserMessage(text=wording.CONTINUE, source="loop")])
+    reason = state.concluded or ("blocked" if stop == "refusal" else "completed")
+    return Stop("max_tokens" if reason == "completed" and state.turn.truncated else reason)
+
+
+def _at_once(state: State, inbox: Inbox, number: int, item: Input) -> Action | None:
+    """What an input calls for whatever the session is doing."""
+    match item:
+        case JobEnded() | ChildEnded():
+            if call := _awaiting(state, item):
+                return _answer(state, call, number, item)
+            if _news(state, item) is None:
+                text = wording.ending(item)[0]
+                return Record([ev.WorkEnded(id=_work_id(item), text=text)], [number])
+        case JobDetached():
+            call = _awaiting(state, item)
+            return Record([_detaching(call)] if call else [], [number])
+        case Cancel():
+            return _cancel(state, inbox, number, item)
+        case ModelChanged() if not state.calls:
+            return Record([state.config.model_copy(update={"model": item.model})], [number])
+        case Alarm() if not (state.failures and item.seq == state.failed_at):
+            return Record([], [number])
+    return None
+
+
+def _with_open_calls(state: State, inbox: Inbox) -> Action:
+    for call in state.calls.values():
+        if not (call.result or call.work) and all(sub.result for sub in call.subcalls):
+            return RunCall(call)
+    if any(isinstance(item, Message) and item.kind == "steer" for item in inbox.values()):
+        interrupted = close_calls(state, lambda call: None if call.work else wording.INTERRUPTED)
+        return Detach(interrupted, _awaited(state))
+    return Wait("running_tool")
+
+
+def _start_turn(state: State, inbox: Inbox, rules: Rules) -> Action:
+    if not any(_wakes(item) for item in inbox.values()):
+        return Wait("idle")
+    admission = _admit(state, inbox, rules.inputs_a_step)
+    assert admission
+    events = [ev.TurnStarted(), *admission.events]
+    return Record(events, admission.taken, admission.job_seconds, starts_turn=True)
+
+
+def _admit(state: State, inbox: Inbox, room: int) -> Record | None:
+    """Everything meant for the next step; and to begin a turn, the first followup."""
+    events: list[ev.Event] = []
+    taken: list[int] = []
+    seconds, starting = 0.0, state.turn is None
+    followup_wanted = starting
+    for number, item in inbox.items():
+        if isinstance(item, Message) and (item.kind != "followup" or followup_wanted):
+            if item.kind != "inject":
+                if room <= 0:
+                    break
+                room -= 1
+            followup_wanted = followup_wanted and item.kind != "followup"
+            events.append(_logged(item, starts_turn=starting and item.kind != "inject"))
+            starting = starting and item.kind == "inject"
+        elif isinstance(item, JobEnded | ChildEnded) and (work := _news(state, item)):
+            if not (isinstance(item, ChildEnded) and item.reason == "paused"):
+                events.append(ev.WorkEnded(id=work.id))
+            events.append(ev.UserMessage(text=wording.news(work, item), source=work.kind))
+            events += _context(state, work, item)
+            seconds += item.result.seconds if isinstance(item, JobEnded) else 0
+        else:
+            continue
+        taken.append(number)
+    return Record(events, taken, seconds) if taken else None
+
+
+def _attempt(state: State, inbox: Inbox, rules: Rules) -> Action:
+    if not state.failures:
+        return Attempt(state.config.model)
+    model, last = _model(state, rules), state.failures[-1]
+    assert model is not None
+    if last.retry_in <= HELD_BACKOFF_SECONDS:
+        return Attempt(model, last.retry_in)
+    rang = any(isinstance(item, Alarm) for item in inbox.values())
+    return Attempt(model) if rang else Wait("thinking")
+
+
+def next_model(
+    config: ev.Configured, failures: Sequence[ev.AttemptFailed], rules: Rules
+) -> str | None:
+    """Which model to try after these failures of one step; None to give up."""
+    real = [failure for failure in failures if failure.kind != "overflow"]
+    refused = {failure.model for failure in real if failure.kind == "fatal"}
+    models = [config.model, rules.fallback] if rules.fallback else [config.model]
+    usable = [model for model in models if model not in refused]
+    if not usable or len(real) >= MAX_ATTEMPTS:
+        return None
+    return usable[-1] if len(real) >= FALLBACK_AFTER else usable[0]
+
+
+def _model(state: State, rules: Rules) -> str | None:
+    if state.overflows >= MAX_OVERFLOWS:
+        return None
+    return next_model(state.config, state.failures, rules)
+
+
+def _cancel(state: State, inbox: Inbox, number: int, cancel: Cancel) -> Action:
+    dropped = {
+        earlier: item
+        for earlier, item in inbox.items()
+        if earlier < number and isinstance(item, Message) and not cancel.keep_inbox
+    }
+    events = close_calls(
+        state,
+        lambda call: wording.CANCELLED_WORK if call.work or call.started else wording.CANCELLED,
+    )
+    if dropped:
+        events.append(ev.InputsDropped(messages=tuple(map(_logged, dropped.values()))))
+    taken = [*dropped, number]
+    if state.turn is None:
+        if not any(map(_wakes, dropped.values())):
+            return Record(events, taken)
+        events.insert(0, ev.TurnStarted())  # whoever sent those waits for a turn to end
+    return End("cancelled", "", events, taken, _awaited(state))
+
+
+def close_calls(state: State, error: Callable[[Call], str | None]) -> list[ev.Event]:
+    """Answers every open call, inner ones first: with the error, or else by detaching it."""
+    unanswered = [call for call in state.calls.values() if not call.result]
+    return [
+        _detaching(call)
+        if (text := error(call)) is None
+        else answering(call, ev.ToolResult(call_id=call.call.id, text=text, is_error=True))
+        for call in sorted(unanswered, key=lambda call: not call.nested)
+    ]
+
+
+def answering(call: Call, result: ev.ToolResult) -> ev.Event:
+    return ev.SubcallAnswered(result=result) if call.nested else result
+
+
+def detached_result(call: Call, work: ev.Work) -> ev.Event:
+    text = wording.detached(work)
+    result = ev.ToolResult(call_id=call.call.id, text=text, is_error=False, detached=True)
+    return answering(call, result)
+
+
+def _detaching(call: Call) -> ev.Event:
+    assert call.work
+    return detached_result(call, call.work)
+
+
+def _answer(state: State, call: Call, number: int, ended: JobEnded | ChildEnded) -> Record:
+    assert call.work
+    text, is_error = wording.ending(ended)
+    job = ended.result if isinstance(ended, JobEnded) else None
+    result = ev.ToolResult(
+        call_id=call.call.id,
+        text=wording.with_pointer(text, ended),
+        is_error=is_error,
+        images=job.images if job else (),
+        file=job.file if job else None,
+        detached=isinstance(ended, ChildEnded) and ended.reason == "paused",
+    )
+    events = [*_context(state, call.work, ended), answering(call, result)]
+    return Record(events, [number], job.seconds if job else 0)
+
+
+def context_key(work_place: str | None) -> str:
+    return f"context:{work_place}"
+
+
+def _context(state: State, work: ev.Work, ended: JobEnded | ChildEnded) -> list[ev.Event]:
+    """The first job done in a place brings that place's own instructions with it."""
+    key = context_key(work.device)
+    if not isinstance(ended, JobEnded) or ended.state != "done" or key in state.notes:
+        return []
+    text = ended.result.context
+    noted = ev.Noted(key=key, value={}, shown=text)
+    return [noted, ev.UserMessage(text=text, source="device")] if text.strip() else [noted]
+
+
+def _awaited(state: State) -> list[ev.Work]:
+    return [call.work for call in state.calls.values() if call.work and not call.result]
+
+
+def _awaiting(state: State, item: JobEnded | JobDetached | ChildEnded) -> Call | None:
+    for call in state.calls.values():
+        if call.work and not call.result and call.work.id == _work_id(item):
+            earlier_turn = isinstance(item, ChildEnded) and call.work.input not in item.inputs
+            if not earlier_turn or (isinstance(item, ChildEnded) and item.reason == "paused"):
+                return call
+    return None
+
+
+def _news(state: State, ended: JobEnded | ChildEnded) -> ev.Work | None:
+    """The work whose ending the model should hear of; None if it was cancelled with its turn."""
+    if work := state.detached.get(_work_id(ended)):
+        return work
+    if isinstance(ended, ChildEnded) and not ended.inputs and ended.reason != "cancelled":
+        return ev.Work(id=ended.child, kind="child", label="a later turn")
+    return None
+
+
+def _work_id(item: JobEnded | JobDetached | ChildEnded) -> str:
+    return item.child if isinstance(item, ChildEnded) else item.job
+
+
+def _wakes(item: Input) -> bool:
+    match item:
+        case Message():
+            return item.kind != "inject"
+        case JobEnded():
+            return item.state != "cancelled"
+        case ChildEnded():
+            return item.reason != "cancelled"
+    return False
+
+
+def _logged(message: Message, starts_turn: bool = False) -> ev.UserMessage:
+    return ev.UserMessage(
+        text=message.text, input=message.id, source=message.source, starts_turn=starts_turn
+    )

@@ -1,0 +1,199 @@
+"""Runs one held session: decide, perform, append, until it has to wait."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Literal, assert_never
+
+import structlog
+
+from brain.failure import Failure
+from brain.loop.attempts import attempt
+from brain.loop.calls import run_call
+from brain.loop.decide import (
+    Attempt,
+    Detach,
+    End,
+    Record,
+    Rules,
+    RunCall,
+    Stop,
+    Wait,
+    decide,
+)
+from brain.loop.journal import Interrupted, Journal
+from brain.loop.mode import Hook, StoreHook
+from brain.loop.runtime import Runtime
+from brain.loop.tools import Context
+from session_store import events as ev
+from session_store import jobs, sessions, usage
+from session_store.database import Tx
+from session_store.errors import Unavailable
+from session_store.inbox import ChildEnded
+
+LINGER_SECONDS = 0.5
+"""Most jobs end sooner, and keeping the lease across them saves a release and a claim."""
+
+Pressure = Literal["none", "full", "yield"]
+"""`full`: other sessions may want this slot. `yield`: hand it back before the next attempt."""
+
+log = structlog.get_logger()
+
+
+class Driver:
+    def __init__(
+        self, runtime: Runtime, journal: Journal, pressure: Callable[[], Pressure]
+    ) -> None:
+        self._runtime, self._journal, self._pressure = runtime, journal, pressure
+        self._session, self._state = journal.claim, journal.state
+        self._mode = mode = runtime.mode_of(journal.claim.spec)
+        self._rules = Rules(runtime.fallback_model, mode.inputs_a_step, mode.continuations)
+        self._chosen_model = journal.claim.spec.model
+        self._released = False
+
+    async def run(self) -> None:
+        """Returns once the lease is released."""
+        journal = self._journal
+        while not self._released:
+            journal.deciding()
+            action = decide(self._state, journal.inbox, self._rules)
+            with suppress(Interrupted):
+                match action:
+                    case Attempt():
+                        await self._attempt(action)
+                    case RunCall():
+                        await run_call(journal, self._mode, action.call)
+                    case Record():
+                        self._record(action)
+                    case Wait():
+                        await self._wait(action)
+                    case Detach():
+                        await self._detach(action)
+                    case Stop():
+                        await self._stop(action)
+                    case End():
+                        await self._end(action)
+                    case _:
+                        assert_never(action)
+
+    def _record(self, action: Record) -> None:
+        if action.starts_turn:  # the one moment at which an upgrade may change the prefix
+            config = self._mode.configured(self._model())
+            if config != self._state.config:
+                self._journal.stage([config])
+        elif action.events and type(action.events[0]) is ev.Configured:
+            self._chosen_model = action.events[0].model
+        self._journal.stage(action.events, action.taken, job_seconds=action.job_seconds)
+
+    def _model(self) -> str:
+        with suppress(Failure):  # the attempt will fail, and say what to set
+            return self._chosen_model or self._mode.model or self._runtime.models.default()
+        return ""
+
+    async def _attempt(self, action: Attempt) -> None:
+        journal = self._journal
+        if self._pressure() == "yield":
+            await journal.commit("thinking", "yield")
+            self._released = True
+        elif limit := await self._exceeded_budget():
+            await self._end(End("budget", limit))
+        else:
+            if not self._state.in_step:
+                journal.stage([ev.StepStarted()])
+            await journal.commit("thinking")
+            if not journal.has_news:
+                await attempt(self._runtime, journal, self._mode, self._rules, action)
+
+    async def _exceeded_budget(self) -> str | None:
+        own, daily = self._session.spec.budget, self._runtime.daily_budget
+        if not (own or daily):
+            return None
+        await self._journal.commit("thinking")
+        db, new_step = self._runtime.db, not self._state.in_step
+        if own:
+            spent = await db.run(usage.by_payer, self._session.payer)
+            if limit := spent.exceeds(own, new_step=new_step):
+                return f"The session's budget of {limit} is spent."
+        if daily and (limit := (await db.run(usage.today)).exceeds(daily, new_step=new_step)):
+            return f"The daily budget of {limit} is spent. It renews at midnight UTC."
+        return None
+
+    async def _wait(self, action: Wait) -> None:
+        journal = self._journal
+        if action.status == "running_tool" and self._pressure() == "none":
+            await journal.commit(action.status)
+            await journal.linger(LINGER_SECONDS)
+        if not journal.has_news:
+            await journal.commit(action.status, "release")
+            self._released = True
+
+    async def _detach(self, action: Detach) -> None:
+        journal = self._journal
+
+        async def detach(tx: Tx) -> None:
+            await sessions.detach(tx, _ids(action.work, "child"))
+            await jobs.detach(tx, _ids(action.work, "job"))
+            journal.stage(action.events)
+
+        await journal.commit("running_tool")
+        await journal.linger(LINGER_SECONDS)
+        if not journal.has_news:
+            await journal.transact("running_tool", _ids(action.work, "child"), detach)
+
+    async def _stop(self, action: Stop) -> None:
+        journal, turn = self._journal, self._state.turn
+        assert turn
+        hooks = [h for h in self._mode.hooks if type(h).turn_stopping is not Hook.turn_stopping]
+        if hooks and turn.continuations < self._rules.continuations:
+            await journal.commit("stopping")
+            for hook in hooks:
+                if journal.has_news:
+                    return
+                if text := await self._ask_hook(hook):
+                    journal.stage([ev.UserMessage(text=text, source=f"hook:{hook.name}")])
+                    return
+        await self._end(End(action.reason), only_if_quiet=True)
+
+    async def _ask_hook(self, hook: Hook) -> str | None:
+        async with self._journal.interruptible():
+            try:
+                text = await hook.turn_stopping(Context(self._session, self._state))
+                return text.strip().encode(errors="replace").decode() if text else None
+            except Unavailable:
+                raise
+            except Exception:
+                log.exception("a hook failed", session=self._session.id, hook=hook.name)
+                return None
+
+    async def _end(self, action: End, only_if_quiet: bool = False) -> None:
+        session, state = self._session, self._state
+        self._journal.stage(action.events, action.taken)
+        assert state.turn
+        dropped = [m for e in action.events if isinstance(e, ev.InputsDropped) for m in e.messages]
+        inputs = (*state.turn.inputs, *(message.input for message in dropped if message.input))
+        ended = ev.TurnEnded(reason=action.reason, inputs=inputs, detail=action.detail)
+        hooks = [hook for hook in self._mode.hooks if isinstance(hook, StoreHook)]
+        children = _ids(action.work, "child")
+
+        async def effect(tx: Tx) -> None:
+            for child in children:
+                await sessions.cancel(tx, child)
+            await sessions.detach(tx, children)
+            await jobs.stop(tx, _ids(action.work, "job"))
+            if session.parent:
+                text = "\n".join(filter(None, (state.last_word(), action.detail)))
+                answer = ChildEnded(child=session.id, reason=ended.reason, text=text, inputs=inputs)
+                await sessions.answer_parent(tx, session.parent, answer)
+            for hook in hooks:
+                await hook.turn_ended(tx, Context(session, state), ended)
+
+        locks = [*children, *(other for hook in hooks for other in hook.locks(session))]
+        self._released = await self._journal.end_turn(
+            ended,
+            only_if_quiet=only_if_quiet,
+            locks=[*locks, session.parent] if session.parent else locks,
+            effect=effect if action.work or session.parent or hooks else None,
+        )
+
+
+def _ids(work: Sequence[ev.Work], kind: str) -> list[str]:
+    return [item.id for item in work if item.kind == kind]

@@ -1,0 +1,56 @@
+"""Folding a stored log: to take a session over, to fork it, or to rebuild a request."""
+
+from brain.loop import compaction, wording
+from brain.loop.decide import close_calls
+from brain.loop.mode import request_of
+from brain.loop.runtime import Runtime
+from brain.loop.state import State
+from session_store import events as ev
+from session_store import log, sessions
+from session_store.database import Tx
+from session_store.errors import Conflict, NotFound
+
+PAGE = 500
+
+
+async def catch_up(tx: Tx, session: str, state: State, up_to: int) -> State:
+    while state.seq < up_to:
+        for logged in await log.read(tx, session, state.seq, min(PAGE, up_to - state.seq)):
+            state.apply(logged.parsed())
+    return state
+
+
+async def state_at(tx: Tx, session: str, seq: int) -> State:
+    return await catch_up(tx, session, State(seq=await log.fold_start(tx, session, seq) - 1), seq)
+
+
+async def fork(tx: Tx, session: str, at_seq: int | None) -> str:
+    source = await sessions.get(tx, session)
+    at_seq = source.seq if at_seq is None else at_seq
+    if at_seq > source.seq:
+        raise Conflict(f"The log ends at {source.seq}, so there is no event {at_seq} to fork at.")
+    state = await state_at(tx, session, at_seq)
+    return await sessions.fork(tx, source, at_seq, closing_a_fork(state, session))
+
+
+def closing_a_fork(state: State, source: str) -> list[ev.Event]:
+    events = [ev.Forked(source=source), *close_calls(state, lambda call: wording.FORKED)]
+    if state.turn:
+        events.append(ev.TurnEnded(reason="cancelled", detail="Forked in mid-turn."))
+    return events
+
+
+async def request_of_step(tx: Tx, runtime: Runtime, session: str, step: int) -> bytes:
+    """The body of the step's last attempt, byte for byte. It calls no model and no device."""
+    spec = (await sessions.get(tx, session)).spec
+    last = await log.last_attempt(tx, session, step)
+    if last is None:
+        raise NotFound(f"Session {session} has no step {step}.")
+    event = last.parsed()
+    answered = isinstance(event, ev.AssistantMessage | ev.AttemptFailed)
+    state = await state_at(tx, session, last.seq - answered)
+    name = event.model if isinstance(event, ev.AssistantMessage | ev.AttemptFailed) else ""
+    model, mode = runtime.models.get(name or state.config.model), runtime.mode_of(spec)
+    if isinstance(event, ev.AttemptFailed) and not mode.request and compaction.needed(state, model):
+        return model.render(compaction.summary_request(state, model) or request_of(state, mode))
+    return model.render(request_of(state, mode))

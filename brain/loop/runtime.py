@@ -1,0 +1,21 @@
+"""What the loop is handed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from brain.loop.mode import Mode
+from brain.models.catalog import Models
+from session_store.bus import Bus
+from session_store.database import Database
+from session_store.values import Budget, SessionSpec
+
+
+@dataclass(frozen=True)
+class Runtime:
+    db: Database
+    bus: Bus
+    models: Models
+    mode_of: Callable[[SessionSpec], Mode]
+    """Raises Failure."""
+    fallback_model: str | None = None
+    daily_budget: Budget | None = None

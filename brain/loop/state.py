@@ -1,0 +1,221 @@
+"""A session's state: a fold of its events."""
+
+from dataclasses import dataclass, field
+
+from brain.models.types import RenderCache
+from session_store import events as ev
+from session_store.values import EndReason, FileSeen, ToolCall
+
+BYTES_A_TOKEN = 3
+"""On the safe side for code and for other scripts. Each reply's usage corrects the estimate."""
+IMAGE_TOKENS = 2000
+MAX_FILES = 500
+_UNCONFIGURED = ev.Configured(model="", system="", tools=())
+
+
+@dataclass(slots=True)
+class Call:
+    """A call of the reply that is being answered."""
+
+    call: ToolCall
+    key: str
+    """Its event and ordinal, which name whatever it starts."""
+    nested: bool = False
+    started: bool = False
+    work: ev.Work | None = None
+    subcalls: list["Call"] = field(default_factory=list)
+    result: ev.ToolResult | None = None
+
+
+@dataclass(slots=True)
+class State:
+    seq: int = 0
+    config: ev.Configured = field(default_factory=lambda: _UNCONFIGURED)
+    history: list[ev.Message] = field(default_factory=list)
+    """Always valid as a request's messages, once no call is open."""
+    tokens: int = 0
+    window: int | None = None
+    """Set once a provider has said that its window is smaller than we thought."""
+
+    turn: ev.Turn | None = None
+    request: str = ""
+    """The message that began the latest turn that a person or a parent began."""
+    in_step: bool = False
+    owes_reply: bool = False
+    admitted: int = 0
+    """Messages since the last reply."""
+    failures: list[ev.AttemptFailed] = field(default_factory=list)
+    failed_at: int = 0
+    overflows: int = 0
+    just_compacted: bool = False
+    reply: ev.AssistantMessage | None = None
+    """The last one of this turn."""
+    calls: dict[str, Call] = field(default_factory=dict)
+    """Empty again when every one has its result."""
+    concluded: EndReason | None = None
+
+    detached: dict[str, ev.Work] = field(default_factory=dict)
+    files: dict[tuple[str, str], FileSeen] = field(default_factory=dict)
+    notes: dict[str, ev.Noted] = field(default_factory=dict)
+    call_ids: set[str] = field(default_factory=set)
+    _held_back: list[ev.UserMessage] = field(default_factory=list)
+
+    size: int = field(default=0, compare=False)
+    """Roughly the bytes that it holds."""
+    rendered: dict[str, RenderCache] = field(default_factory=dict, compare=False)
+    """By model. Dropping it changes nothing but speed."""
+
+    def apply(self, event: ev.Event | None) -> None:
+        self.seq += 1
+        match event:
+            case ev.StepStarted():
+                self.in_step = True
+            case ev.ToolResult():
+                self._answered(event)
+            case ev.AssistantMessage():
+                self._replied(event)
+            case ev.WorkStarted():
+                self.calls[event.call_id].work = event.work
+            case ev.UserMessage():
+                self._admitted(event)
+            case ev.TurnStarted():
+                self.turn = ev.Turn()
+            case ev.TurnEnded():
+                self.turn = self.reply = self.concluded = None
+                self.in_step = self.owes_reply = False
+                self.admitted, self.failures, self.overflows = 0, [], 0
+            case ev.AttemptFailed():
+                self.failures.append(event)
+                self.failed_at = self.seq
+                self.overflows += event.kind == "overflow"
+                self.window = event.window or self.window
+            case ev.CallStarted():
+                self.calls[event.call_id].started = True
+            case ev.SubcallsMade():
+                self.calls[event.call_id].subcalls += self._open(event.calls, nested=True)
+            case ev.SubcallAnswered():
+                self._answered(event.result)
+            case ev.WorkEnded():
+                self.detached.pop(event.id, None)
+            case ev.Noted(value=None):
+                self.notes.pop(event.key, None)
+            case ev.Noted():
+                self.notes[event.key] = event
+            case ev.Configured():
+                self._configured(event)
+            case ev.Compacted():
+                self._compacted(event)
+            case ev.Forked():
+                self.detached.clear()
+
+    def last_word(self) -> str:
+        """What the turn ends on: the result of a call that concluded it, or the model's text."""
+        last = self.history[-1] if self.history else None
+        if self.concluded and isinstance(last, ev.ToolResult) and last.concludes:
+            return last.text
+        return self.reply.text if self.reply else ""
+
+    def _configured(self, config: ev.Configured) -> None:
+        old, self.config = self.config, config
+        if config.model != old.model:
+            self.window, self.failures = None, []
+        if (config.system, config.tools) != (old.system, old.tools):
+            self.tokens += prefix_tokens(config) - prefix_tokens(old)
+            self.rendered = {}
+            # Signed reasoning is bound to the prefix that it was made under.
+            self.history = [
+                m.model_copy(update={"opaque": None}) if isinstance(m, ev.AssistantMessage) else m
+                for m in self.history
+            ]
+
+    def _admitted(self, message: ev.UserMessage) -> None:
+        if self.calls:  # nothing may come between a call and its result
+            self._held_back.append(message)
+            return
+        assert self.turn
+        if message.starts_turn:
+            self.request = message.text
+        self.turn = ev.Turn(
+            inputs=(*self.turn.inputs, message.input) if message.input else self.turn.inputs,
+            truncated=self.turn.truncated,
+            continuations=self.turn.continuations + message.source.startswith(("hook:", "loop")),
+        )
+        self.owes_reply, self.concluded = True, None
+        self.admitted += 1
+        self._remember(message)
+
+    def _replied(self, reply: ev.AssistantMessage) -> None:
+        assert self.turn
+        if reply.stop == "max_tokens":
+            self.turn = self.turn.model_copy(update={"truncated": True})
+        self.reply = reply
+        self.in_step = self.owes_reply = False
+        self.admitted, self.failures, self.overflows = 0, [], 0
+        self._remember(reply)
+        if reply.usage.input:
+            self.tokens = reply.usage.input + reply.usage.output
+        self._open(reply.tool_calls, nested=False)
+
+    def _open(self, calls: tuple[ToolCall, ...], nested: bool) -> list[Call]:
+        opened = [Call(call, f"{self.seq}.{n}", nested) for n, call in enumerate(calls)]
+        for call in opened:
+            self.calls[call.call.id] = call
+            self.call_ids.add(call.call.id)
+        return opened
+
+    def _answered(self, result: ev.ToolResult) -> None:
+        call = self.calls[result.call_id]
+        call.result = result
+        self.concluded = result.concludes or self.concluded
+        if call.work and result.detached:
+            self.detached[call.work.id] = call.work
+        elif call.work:
+            self.detached.pop(call.work.id, None)
+        if result.file:
+            self.files.pop((result.file.device, result.file.path), None)
+            self.files[result.file.device, result.file.path] = result.file
+            if len(self.files) > MAX_FILES:
+                del self.files[next(iter(self.files))]
+        if all(other.result for other in self.calls.values()):
+            results = [c.result for c in self.calls.values() if c.result and not c.nested]
+            messages: list[ev.Message] = [*results, *self._held_back]
+            for message in messages:
+                self._remember(message)
+            self.calls, self._held_back, self.owes_reply = {}, [], True
+
+    def _compacted(self, event: ev.Compacted) -> None:
+        fresh = State(
+            seq=self.seq,
+            config=event.config,
+            tokens=prefix_tokens(event.config),
+            window=event.window,
+            turn=event.turn,
+            request=event.request,
+            in_step=True,
+            owes_reply=True,
+            admitted=len(event.history) - 1,
+            overflows=event.overflows,
+            detached={work.id: work for work in event.work},
+            files={(file.device, file.path): file for file in event.files},
+            notes={note.key: note for note in event.notes},
+        )
+        for name in self.__slots__:
+            setattr(self, name, getattr(fresh, name))
+        for message in event.history:
+            self._remember(message)
+        self.just_compacted = True
+
+    def _remember(self, message: ev.Message) -> None:
+        self.history.append(message)
+        self.just_compacted = False
+        size = len(message.text.encode())
+        self.tokens += size // BYTES_A_TOKEN + 8
+        self.size += size + 500
+        if type(message) is ev.ToolResult:
+            for image in message.images:
+                self.tokens += IMAGE_TOKENS
+                self.size += len(image.data)
+
+
+def prefix_tokens(config: ev.Configured) -> int:
+    return len(config.stored()) // BYTES_A_TOKEN

@@ -1,0 +1,158 @@
+"""What a tool is, and the outcomes that it may ask the driver for."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from inspect import cleandoc
+from typing import Any, Generic, Literal, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from brain.loop.state import Call, State
+from session_store.database import Tx
+from session_store.events import Event
+from session_store.jobs import DEFAULT_EXPIRY
+from session_store.leases import Claim
+from session_store.values import EndReason, Image, Json, SessionSpec, ToolSpec
+
+
+class Arguments(BaseModel):
+    """A field's docstring is its description for the model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, given: object) -> object:
+        """Models often write null for an argument that they mean to leave out."""
+        return {k: v for k, v in given.items() if v is not None} if type(given) is dict else given
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+class ToolError(Exception):
+    """Becomes an error result, so its text should say what to do next."""
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """For reading only."""
+
+    session: Claim
+    state: State
+
+
+@dataclass(frozen=True, slots=True)
+class CallContext(Context):
+    call: Call
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    concludes: EndReason | None = None
+    """Ends the turn, once the reply's other calls have their results."""
+    events: Sequence[Event] = ()
+    """Logged with the result."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunJob:
+    """The job's result answers the call, however long that takes."""
+
+    device: str
+    action: bytes
+    label: str
+    shared: bool = False
+    """It only reads, so it need not wait for other reads."""
+    in_lane: bool = True
+    background: bool = False
+    foreground_seconds: float | None = None
+    expires_in: float = DEFAULT_EXPIRY
+    events: Sequence[Event] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Delegate:
+    """The end of a child session's turn answers the call. It shares this session's budget."""
+
+    text: str
+    spec: SessionSpec
+    label: str
+    child: str | None = None
+    """An id from `session_store.ids.new_id("ses", after=PARENT)`, new or used before."""
+    background: bool = False
+    events: Sequence[Event] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Subcalls:
+    """Make these calls (name, arguments), then run this tool again with their results."""
+
+    calls: Sequence[tuple[str, Json]]
+    events: Sequence[Event] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Transact:
+    """Database effects, committed with the result or not at all. `work` waits on nothing else."""
+
+    work: Callable[[Tx], Awaitable[Answer]]
+    locks: Sequence[str] = ()
+    """Other sessions that it will write to."""
+
+
+Outcome = str | Answer | RunJob | Delegate | Subcalls | Transact
+Kind = Literal["instant", "repeatable", "once"]
+"""`instant`: quick, and does nothing but return its outcome, so it shares its reply's commit.
+`repeatable`: may take time, and is run again after a crash. `once`: is never run again."""
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    name: str
+    description: str
+    arguments: type[A]
+    run: Callable[[A, CallContext], Awaitable[Outcome]]
+    kind: Kind = "once"
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        schema = self.arguments.model_json_schema(schema_generator=_Plain)
+        for noise in ("title", "description"):
+            schema.pop(noise, None)
+        return ToolSpec(name=self.name, description=self.description, parameters=schema)
+
+
+def tool(
+    kind: Kind = "once", name: str | None = None
+) -> Callable[[Callable[[A, CallContext], Awaitable[Outcome]]], Tool[A]]:
+    """Makes a tool of `async def name(arguments: SomeArguments, context)` and its docstring."""
+
+    def make(run: Callable[[A, CallContext], Awaitable[Outcome]]) -> Tool[A]:
+        arguments: Any = get_type_hints(run)[run.__code__.co_varnames[0]]
+        paragraphs = cleandoc(run.__doc__ or "").split("\n\n")
+        description = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
+        return Tool(name or run.__name__, description, arguments, run, kind)
+
+    return make
+
+
+class _Plain(GenerateJsonSchema):
+    """Leaves out what costs tokens and tells a model nothing."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        if not schema.get("default"):
+            return self.generate_inner(schema["schema"])
+        return super().default_schema(schema)

@@ -1,0 +1,60 @@
+"""What the loop itself tells a model about work that it started."""
+
+from session_store.events import Work
+from session_store.inbox import ChildEnded, JobEnded
+
+CANCELLED = "The turn was cancelled before this call ran."
+CANCELLED_WORK = "The turn was cancelled, and this was told to stop. Part of it may have run."
+FORKED = "This session was forked here, so the call's result went to the original."
+INTERRUPTED = "Interrupted by a new message. Calls that it had already made have taken effect."
+LOST = (
+    "The worker stopped during this call, so it may or may not have taken effect. "
+    "Check before you repeat it."
+)
+CONTINUE = "Continue."
+
+_NOT_DONE = {
+    "cancelled": "It was cancelled.",
+    "expired": "It expired before it could start.",
+    "denied": "It was denied, and did not run. Do not try to get around this.",
+    "unknown": "Nobody can know how it ended. Check its effects before you run it again.",
+}
+
+
+def ending(ended: JobEnded | ChildEnded) -> tuple[str, bool]:
+    """The text, and whether it is an error."""
+    if isinstance(ended, ChildEnded):
+        if ended.reason == "completed":
+            return ended.text or "(no answer)", False
+        return f"[It ended early: {ended.reason}]\n{ended.text}".rstrip(), True
+    result = ended.result
+    if ended.state != "done":
+        return f"[{_NOT_DONE[ended.state]}]\n{result.text}".rstrip(), True
+    if result.exit_code:
+        return f"{result.text.rstrip()}\n[exit code {result.exit_code}]".lstrip("\n"), True
+    text = result.text or "(no output)"
+    return text, result.is_error
+
+
+def with_pointer(text: str, ended: JobEnded | ChildEnded) -> str:
+    if isinstance(ended, JobEnded) and ended.result.truncated and ended.result.output_bytes:
+        return f"{text}\n[Job {ended.job} wrote {ended.result.output_bytes:,} bytes in all.]"
+    return text
+
+
+def named(work: Work) -> str:
+    return f"job {work.id}" if work.kind == "job" else f"subagent {work.id}"
+
+
+def detached(work: Work) -> str:
+    return (
+        f"Still queued or running as {named(work)}. Do not start it again or poll for it: "
+        "its result will arrive as a message, even if you end your turn now."
+    )
+
+
+def news(work: Work, ended: JobEnded | ChildEnded) -> str:
+    text = with_pointer(ending(ended)[0], ended)
+    return (
+        f"[The {named(work)} ({work.label}) has ended. This is its result, not a person.]\n{text}"
+    )

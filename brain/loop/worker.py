@@ -1,0 +1,169 @@
+"""Claims runnable sessions and runs a driver for each."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+
+from brain.failure import Failure
+from brain.loop.cache import StateCache
+from brain.loop.driver import Driver, Pressure
+from brain.loop.journal import Journal
+from brain.loop.mode import StoreHook
+from brain.loop.replay import catch_up
+from brain.loop.runtime import Runtime
+from session_store import inbox, leases, log, sessions, topics
+from session_store.batch import Batch
+from session_store.errors import Fenced, Unavailable
+from session_store.events import NewerEvent
+from session_store.leases import Claim
+
+POLL_SECONDS = 1.0
+SLICE_SECONDS = 5.0
+"""On a full worker, a session that has run this long goes to the back of the queue."""
+CLAIM_AT_ONCE = 64
+
+logger = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Running:
+    journal: Journal
+    task: asyncio.Task[None]
+
+
+class Worker:
+    def __init__(self, runtime: Runtime, slots: int, pool: str = "worker") -> None:
+        self._runtime, self._slots, self._pool = runtime, slots, pool
+        self._db, self._replica = runtime.db, runtime.bus.replica
+        self._commits = Batch(runtime.db, log.commit)
+        self._reads = Batch(runtime.db, inbox.read)
+        self._cache = StateCache()
+        self._running: dict[str, _Running] = {}
+        self._wanted = asyncio.Event()
+        self._backlog = False
+        self._draining = False
+
+    async def run(self) -> None:
+        with self._runtime.bus.listening(topics.worker(self._replica), self._hinted):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._commits.run())
+                tasks.create_task(self._reads.run())
+                await self._claim_for_ever(tasks)
+
+    async def drain(self, grace: float) -> None:
+        """Sessions that wait are handed over at once; model calls get the grace to finish."""
+        self._draining = True
+        for running in self._running.values():
+            running.journal.stir()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                while self._running:
+                    await asyncio.wait([running.task for running in self._running.values()])
+
+    def offer(self, session: str, inputs: inbox.Inbox) -> bool:
+        """Inputs that this process has just committed, which saves reading them back."""
+        running = self._running.get(session)
+        return running is not None and running.journal.offer(inputs)
+
+    def _hinted(self, session: str) -> None:
+        if running := self._running.get(session):
+            running.journal.poke()
+        else:
+            self._wanted.set()
+
+    async def _claim_for_ever(self, tasks: asyncio.TaskGroup) -> None:
+        poll_at = 0.0
+        while True:
+            self._wanted.clear()
+            with suppress(Unavailable):
+                if time.monotonic() >= poll_at:
+                    poll_at = time.monotonic() + POLL_SECONDS
+                    await self._tend()
+                await self._claim(tasks)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(poll_at - time.monotonic()):
+                    await self._wanted.wait()
+
+    async def _tend(self) -> None:
+        """Never runs beside a claim, whose sessions it would take for abandoned."""
+        self._cache.trim()
+        for session in await self._db.run(leases.tend, self._replica, self._running.keys()):
+            self._hinted(session)
+
+    async def _claim(self, tasks: asyncio.TaskGroup) -> None:
+        room = min(self._slots - len(self._running), CLAIM_AT_ONCE)
+        self._backlog = True
+        if room <= 0 or self._draining:
+            return
+        has_suspect = any(_is_suspect(running.journal) for running in self._running.values())
+        claims = await self._db.run(leases.claim, self._replica, self._pool, room, 1 - has_suspect)
+        for claim in claims:
+            if earlier := self._running.get(claim.id):  # it has let go, or lost the lease
+                earlier.task.cancel()
+            journal = Journal(claim, self._db, self._commits, self._reads)
+            self._running[claim.id] = _Running(journal, tasks.create_task(self._hold(journal)))
+        self._backlog = len(claims) == room or has_suspect
+        if len(claims) == room:  # there may be more, for this worker or another
+            self._wanted.set()
+            self._runtime.bus.publish(topics.WORK)
+
+    async def _hold(self, journal: Journal) -> None:
+        """A session that is dropped here without a release is freed by the next `_tend`."""
+        claim = journal.claim
+        try:
+            with suppress(Fenced, Unavailable):
+                if reason := await self._drive(journal):
+                    await self._pause(claim, reason)
+        finally:
+            if (running := self._running.get(claim.id)) and running.journal is journal:
+                del self._running[claim.id]
+            if self._backlog or claim.strikes >= leases.SUSPECT_STRIKES:
+                self._wanted.set()
+
+    async def _drive(self, journal: Journal) -> str | None:
+        """Returns why the session cannot go on, if it cannot."""
+        claim, began = journal.claim, time.monotonic()
+        if claim.strikes >= leases.MAX_STRIKES:
+            return f"{claim.strikes} workers in a row died while running it."
+
+        def pressure() -> Pressure:
+            if self._draining:
+                return "yield"
+            if len(self._running) < self._slots:
+                return "none"
+            return "yield" if time.monotonic() - began > SLICE_SECONDS else "full"
+
+        try:
+            state = self._cache.take(claim)
+            if state.seq < claim.seq:
+                await self._db.run(catch_up, claim.id, state, claim.seq)
+            await journal.load(state)
+            await Driver(self._runtime, journal, pressure).run()
+        except (Fenced, Unavailable):
+            raise
+        except (Failure, NewerEvent) as error:
+            return str(error)
+        except Exception as error:
+            logger.exception("a session failed", session=claim.id)
+            return f"Its worker met {type(error).__name__}: {error}"
+        self._cache.keep(claim.id, state)
+        return None
+
+    async def _pause(self, claim: Claim, reason: str) -> None:
+        logger.warning("pausing a session", session=claim.id, reason=reason)
+        hooks = []
+        with suppress(Failure):
+            hooks = [h for h in self._runtime.mode_of(claim.spec).hooks if isinstance(h, StoreHook)]
+        others = [other for hook in hooks for other in hook.locks(claim)]
+        async with self._db.transaction() as tx:
+            await leases.hold(tx, claim, [*others, claim.parent or claim.id])
+            await sessions.pause(tx, claim.id, reason)
+            for hook in hooks:
+                await hook.paused(tx, claim, reason)
+
+
+def _is_suspect(journal: Journal) -> bool:
+    return journal.claim.strikes >= leases.SUSPECT_STRIKES and not journal.progressed

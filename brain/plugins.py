@@ -1,0 +1,144 @@
+"""The one way in for tools, hooks, modes, model adapters and timers, built in or installed.
+
+A plugin is a function that takes a `Registry`, named by a `longarm.plugins` entry point.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
+from importlib.metadata import entry_points
+from typing import Any
+
+from brain.failure import Failure
+from brain.loop.mode import Hook, Mode, StoreHook
+from brain.loop.tools import (
+    Answer,
+    Arguments,
+    CallContext,
+    Context,
+    Delegate,
+    Outcome,
+    RunJob,
+    Tool,
+    ToolError,
+    tool,
+)
+from brain.models.catalog import Adapter
+from brain.models.providers import Provider
+from brain.services import Services
+from brain.timers import Handler
+from session_store.due import When
+from session_store.values import SessionSpec
+
+__all__ = [
+    "Answer",
+    "Arguments",
+    "CallContext",
+    "Context",
+    "Delegate",
+    "Hook",
+    "Mode",
+    "Outcome",
+    "Plugin",
+    "Registry",
+    "RunJob",
+    "StoreHook",
+    "Tool",
+    "ToolError",
+    "tool",
+]
+
+Plugin = Callable[["Registry"], None]
+ModeBuilder = Callable[[], Mode]
+Shaper = Callable[[Mode, SessionSpec], Mode]
+
+
+class Registry:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self.exits = AsyncExitStack()
+        """Closed when the replica stops."""
+        self.tools: dict[str, Tool[Any]] = {}
+        self.hooks: dict[str, Hook] = {}
+        self.standard_tools: list[Tool[Any]] = []
+        self.standard_hooks: list[Hook] = []
+        self.adapters: dict[str, Adapter] = {}
+        self.providers: dict[str, Provider] = {}
+        self.timers: dict[str, Handler] = {}
+        self.first_timers: list[tuple[str, str, When]] = []
+        self.internal_modes: set[str] = set()
+        self._builders: dict[str, ModeBuilder] = {}
+        self._modes: dict[str, Mode] = {}
+        self._shapers: list[Shaper] = []
+
+    def add_tool(self, tool: Tool[Any], *, standard: bool = True) -> None:
+        """Unless `standard`, only modes that name it have it."""
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool.name):
+            raise ValueError(f"a tool cannot be named {tool.name!r}: use letters, digits, _ and -")
+        _add(self.tools, "tool", tool.name, tool)
+        if standard:
+            self.standard_tools.append(tool)
+
+    def add_hook(self, hook: Hook, *, standard: bool = True) -> None:
+        _add(self.hooks, "hook", hook.name, hook)
+        if standard:
+            self.standard_hooks.append(hook)
+
+    def add_mode(self, name: str, build: ModeBuilder, *, internal: bool = False) -> None:
+        """It is built once every plugin has registered. Only code may choose an internal one."""
+        _add(self._builders, "mode", name, build)
+        if internal:
+            self.internal_modes.add(name)
+
+    def add_shaper(self, shaper: Shaper) -> None:
+        """Fits a mode to one session. It must give the same result on every replica."""
+        self._shapers.append(shaper)
+
+    def add_adapter(self, protocol: str, adapter: Adapter) -> None:
+        _add(self.adapters, "adapter", protocol, adapter)
+
+    def add_provider(self, name: str, provider: Provider) -> None:
+        _add(self.providers, "provider", name, provider)
+
+    def add_timer(self, kind: str, handler: Handler, *, start: Iterable[str] = ()) -> None:
+        """Handles `due` rows of this kind. The keys in `start` are made at start-up if absent."""
+        _add(self.timers, "timer", kind, handler)
+        self.first_timers += [(kind, key, 0) for key in start]
+
+    def load(self, built_in: Iterable[Plugin]) -> None:
+        """Raises Failure."""
+        for plugin in built_in:
+            plugin(self)
+        for entry in sorted(entry_points(group="longarm.plugins"), key=lambda entry: entry.name):
+            try:
+                entry.load()(self)
+            except Exception as error:
+                raise Failure(
+                    f"The plugin {entry.name} ({entry.value}) failed to load: {error!r}\n"
+                    "Mend it or uninstall it."
+                ) from error
+        for name in self._builders:
+            self.mode(name)
+
+    def mode_names(self) -> list[str]:
+        return [name for name in self._builders if name not in self.internal_modes]
+
+    def mode(self, name: str) -> Mode:
+        """Raises Failure."""
+        if name not in self._builders:
+            raise Failure(f"There is no mode {name!r}. Use one of {', '.join(self.mode_names())}.")
+        if name not in self._modes:
+            self._modes[name] = self._builders[name]()
+        return self._modes[name]
+
+    def mode_of(self, spec: SessionSpec) -> Mode:
+        mode = self.mode(spec.mode)
+        for shaper in self._shapers:
+            mode = shaper(mode, spec)
+        return mode
+
+
+def _add(registered: dict[str, Any], what: str, name: str, value: object) -> None:
+    if name in registered:
+        raise Failure(f"There is already a {what} named {name!r}. Give this one another name.")
+    registered[name] = value

@@ -1,0 +1,1 @@
+"""The built-in tools. Those that work on a device only describe a job."""

@@ -1,0 +1,95 @@
+"""`bash`, and the tools that look at and stop the jobs that it leaves running."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from brain.loop.tools import Transact
+from brain.plugins import Answer, Arguments, CallContext, Outcome, Registry, ToolError, tool
+from brain.tools import placing
+from protos import hands_pb2 as pb
+from session_store import jobs, sessions
+from session_store.database import Tx
+from session_store.events import WorkEnded
+
+JobId = Annotated[str, Field(pattern=r"^\w{1,64}$")]
+
+
+class Bash(placing.OnDevice):
+    command: Annotated[str, Field(min_length=1)]
+    background: bool = False
+    """Return at once; the result arrives later as a message."""
+    timeout_seconds: Annotated[int, Field(ge=0, le=10_000_000)] = 0
+    """End it after this long. There is no limit otherwise."""
+    escalate: bool = False
+    """Ask the person to run it outside the sandbox. Only after the sandbox blocked it."""
+
+
+class JobOutput(Arguments):
+    job: JobId
+    offset: Annotated[int, Field(ge=0, le=2**53)] | None = None
+    """The byte to start at; the latest output if absent."""
+
+
+class JobStop(Arguments):
+    job: JobId
+
+
+def register(registry: Registry) -> None:
+    services = registry.services
+
+    @tool("instant")
+    async def bash(arguments: Bash, context: CallContext) -> Outcome:
+        """Run a command in a fresh shell, in the working folder, with empty input. Long output
+        is cut to its head and tail. A command that runs long carries on as a job."""
+        device = await placing.device_of(services.directory, arguments, context)
+        command = pb.Command(command=arguments.command, timeout_seconds=arguments.timeout_seconds)
+        action = pb.Action(command=command, escalate=arguments.escalate)
+        job = placing.job(device, action, arguments.command, context)
+        job = placing.in_foreground(job, services.settings.foreground_seconds, context)
+        return replace(job, background=arguments.background)
+
+    @tool("instant")
+    async def job_output(arguments: JobOutput, context: CallContext) -> Outcome:
+        """Read what a job has written, while it runs or after it ended."""
+        job = await services.db.run(_own_job, arguments.job, context)
+        if job.ended_at and not (job.result.truncated and job.result.output_bytes):
+            code = "" if job.result.exit_code is None else f", exit code {job.result.exit_code}"
+            text = job.result.text.encode()[arguments.offset or 0 :].decode(errors="replace")
+            return f"{text}\n[{job.state}{code}]"
+        if job.state in ("queued", "asking"):
+            waits_for = "a person's approval" if job.state == "asking" else "its device or its turn"
+            return f"It has not started: it waits for {waits_for}. You will be told when it ends."
+        if not any(d.name == job.device and d.online for d in await services.directory.all()):
+            return f"{job.device} is offline, so this output cannot be read just now."
+        action = pb.Action(output=pb.Output(job=job.id, offset=arguments.offset))
+        reading = placing.job(job.device, action, f"output of {job.id}", context)
+        return replace(reading, in_lane=False, expires_in=60)
+
+    @tool("instant")
+    async def job_stop(arguments: JobStop, context: CallContext) -> Outcome:
+        """Stop a job or a subagent that is still queued or running, with all that it started."""
+        work = context.state.detached.get(arguments.job)
+        child = work is not None and work.kind == "child"
+
+        async def stop(tx: Tx) -> Answer:
+            if child:
+                await sessions.cancel(tx, arguments.job)
+            elif (job := await _own_job(tx, arguments.job, context)).ended_at:
+                return Answer(f"It had already ended: {job.state}.")
+            else:
+                await jobs.stop(tx, [job.id])
+            return Answer("It has been told to stop.", events=[WorkEnded(id=arguments.job)])
+
+        return Transact(stop, [arguments.job] if child else [])
+
+    for made in (bash, job_output, job_stop):
+        registry.add_tool(made)
+
+
+async def _own_job(tx: Tx, id_: str, context: CallContext) -> jobs.Job:
+    job = await jobs.get(tx, id_)
+    if job.session != context.session.id:
+        raise ToolError(f"Job {id_} is not one of this session's.")
+    return job

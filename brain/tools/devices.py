@@ -1,0 +1,35 @@
+"""The `devices` tool."""
+
+from brain.plugins import Arguments, CallContext, Outcome, Registry, tool
+from session_store.devices import Device
+
+MAX_LISTED = 200
+
+
+def register(registry: Registry) -> None:
+    @tool("instant")
+    async def devices(arguments: Arguments, context: CallContext) -> Outcome:
+        """List the person's machines. Work for one that is offline waits until it is back."""
+        known = await registry.services.directory.all()
+        own = context.session.spec.device
+        lines = [_described(device, device.name == own) for device in known[:MAX_LISTED]]
+        if len(known) > MAX_LISTED:
+            lines.append(f"… and {len(known) - MAX_LISTED} more.")
+        return "\n".join(lines) or "No device is paired."
+
+    registry.add_tool(devices)
+
+
+def _described(device: Device, own: bool) -> str:
+    about = device.description
+    seen = f"last seen {device.last_seen:%Y-%m-%d %H:%M} UTC" if device.last_seen else "never seen"
+    presence = "paused" if about.get("paused") else "online"
+    facts = (
+        presence if device.online else f"offline, {seen}",
+        f"{device.queued} queued",
+        about.get("system"),
+        f"shell {about.get('shell')}",
+        f"trust {about.get('trust')}",
+        f"roots {', '.join(about.get('roots', []))}",
+    )
+    return f"{device.name}{' (yours)' if own else ''}: {'; '.join(filter(None, facts))}"

@@ -1,0 +1,93 @@
+"""The tools that read, change and search a device's files."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from brain.plugins import CallContext, Outcome, Registry, tool
+from brain.tools import placing
+from protos import hands_pb2 as pb
+
+Path = Annotated[str, Field(min_length=1)]
+Lines = Annotated[int, Field(ge=0, le=2**31 - 1)]
+
+
+class Read(placing.OnDevice):
+    path: Path
+    offset: Lines = 0
+    """The first line, counted from 1."""
+    limit: Lines = 0
+    """How many lines."""
+
+
+class Write(placing.OnDevice):
+    path: Path
+    content: str
+
+
+class Edit(placing.OnDevice):
+    path: Path
+    old: Annotated[str, Field(min_length=1)]
+    """Exact text, without the line numbers that `read` shows."""
+    new: str
+    replace_all: bool = False
+
+
+class Glob(placing.OnDevice):
+    pattern: Path
+    """Such as `src/**/*.py`."""
+
+
+class Grep(placing.OnDevice):
+    pattern: Path
+    """A regular expression (RE2)."""
+    path: str = ""
+    """A file or folder; the working folder if absent."""
+
+
+def register(registry: Registry) -> None:
+    directory = registry.services.directory
+
+    @tool("instant")
+    async def read(arguments: Read, context: CallContext) -> Outcome:
+        """Read a text file, with numbered lines and in pages, or look at an image."""
+        device = await placing.device_of(directory, arguments, context)
+        wanted = pb.Read(path=arguments.path, offset=arguments.offset, limit=arguments.limit)
+        return placing.job(device, pb.Action(read=wanted), f"read {arguments.path}", context)
+
+    @tool("instant")
+    async def write(arguments: Write, context: CallContext) -> Outcome:
+        """Create a file, or replace one that you have read and that has not changed since."""
+        device = await placing.device_of(directory, arguments, context)
+        seen = _seen(device, context)
+        wanted = pb.Write(path=arguments.path, content=arguments.content, seen=seen)
+        return placing.job(device, pb.Action(write=wanted), f"write {arguments.path}", context)
+
+    @tool("instant")
+    async def edit(arguments: Edit, context: CallContext) -> Outcome:
+        """Replace text in a file. `old` must occur exactly once, unless `replace_all`."""
+        device = await placing.device_of(directory, arguments, context)
+        wanted = pb.Edit(**arguments.model_dump(exclude={"device"}), seen=_seen(device, context))
+        return placing.job(device, pb.Action(edit=wanted), f"edit {arguments.path}", context)
+
+    @tool("instant")
+    async def glob(arguments: Glob, context: CallContext) -> Outcome:
+        """List the files whose paths match, leaving out ignored ones."""
+        device = await placing.device_of(directory, arguments, context)
+        action = pb.Action(glob=pb.Glob(pattern=arguments.pattern))
+        return placing.job(device, action, f"glob {arguments.pattern}", context)
+
+    @tool("instant")
+    async def grep(arguments: Grep, context: CallContext) -> Outcome:
+        """Find the lines that match, leaving out ignored and binary files."""
+        device = await placing.device_of(directory, arguments, context)
+        action = pb.Action(grep=pb.Grep(pattern=arguments.pattern, path=arguments.path))
+        return placing.job(device, action, f"grep {arguments.pattern}", context)
+
+    for made in (read, write, edit, glob, grep):
+        registry.add_tool(made)
+
+
+def _seen(device: str, context: CallContext) -> dict[str, str]:
+    """All of them, since only the device can tell which file a path leads to."""
+    return {f.path: f.digest for f in context.state.files.values() if f.device == device}
