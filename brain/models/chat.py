@@ -5,9 +5,9 @@ from itertools import groupby
 
 import orjson
 
+from brain.models.client import Client
 from brain.models.history import BLANK, UNSEEN, object_text, portable_id, portable_name
 from brain.models.reply import BadReply, Call, Reply, Stop, count
-from brain.models.sdk import Client, chat_client
 from brain.models.streamed import StreamedModel
 from brain.models.types import OnDelta
 from session_store.events import AssistantMessage, Message, ToolResult, UserMessage
@@ -24,7 +24,9 @@ _REASONING = ("reasoning_content", "reasoning")
 
 class ChatModel(StreamedModel):
     def connect(self) -> Client:
-        return chat_client(self.endpoint)
+        key = self.endpoint.key
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return Client(self.endpoint.base_url, "chat/completions", headers)
 
     def reply(self, on_delta: OnDelta) -> Reply:
         return _ChatReply(on_delta)

@@ -5,9 +5,9 @@ from itertools import islice
 
 import orjson
 
+from brain.models.client import Client
 from brain.models.history import BLANK, UNSEEN, object_text, portable_id, portable_name
 from brain.models.reply import BadReply, Call, Reply, Stop, count
-from brain.models.sdk import Client, messages_client
 from brain.models.streamed import StreamedModel
 from brain.models.types import OnDelta
 from session_store.events import AssistantMessage, Message, ToolResult, UserMessage
@@ -30,7 +30,10 @@ _USER = (b'{"role":"user"', b',{"role":"user"')
 
 class MessagesModel(StreamedModel):
     def connect(self) -> Client:
-        return messages_client(self.endpoint)
+        headers = {"anthropic-version": "2026-10-21"}
+        if self.endpoint.key:
+            headers["Authorization"] = f"Bearer {self.endpoint.key}"
+        return Client(self.endpoint.base_url, "v1/messages", headers)
 
     def reply(self, on_delta: OnDelta) -> Reply:
         return _MessagesReply(on_delta)

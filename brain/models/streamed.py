@@ -5,11 +5,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from brain.models.client import Client, Refused, Unreachable
 from brain.models.errors import quote, refusal
 from brain.models.prices import Pricing, load_pricing
 from brain.models.providers import Endpoint
 from brain.models.reply import BadReply, Reply, StreamError, storable, storable_json
-from brain.models.sdk import Client, Refused, Unreachable
 from brain.models.types import ModelError, OnDelta, RenderCache, Request
 from session_store.events import AssistantMessage, Message
 from session_store.values import ToolSpec, Usage

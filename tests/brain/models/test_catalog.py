@@ -90,10 +90,10 @@ def test_plugins_add_providers_and_adapters():
         Models(Settings(), providers=providers).get("acme:m")
 
 
-def test_rendering_imports_no_sdk():
+def test_rendering_loads_no_prices():
     code = (
         "import sys; from brain.models import catalog, types; from brain.settings import Settings\n"
         "catalog.Models(Settings()).get('openai:m').render(types.Request('', (), ()))\n"
-        "print({'openai', 'anthropic', 'genai_prices'} & set(sys.modules))"
+        "print({'genai_prices'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
