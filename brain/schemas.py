@@ -41,7 +41,7 @@ class View(BaseModel):
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
 
 
-class Page(View, Generic[T]):
+class Page(BaseModel, Generic[T]):
     """Oldest first. Pass the last item's `id` (`seq` for events, `name` for devices) as `after`."""
 
     items: list[T]
