@@ -1,5 +1,6 @@
 """The `longarm` command. A command's module is imported only when that command runs."""
 
+import inspect
 import sys
 from collections.abc import Coroutine
 from importlib import import_module
@@ -47,7 +48,7 @@ class _Root(TyperGroup):
         if isinstance(found, typer.Typer):
             app.add_typer(found, name=cmd_name, help=summary)
         else:
-            app.command(cmd_name, help=f"{summary}\n\n{found.__doc__ or ''}")(found)
+            app.command(cmd_name, help=f"{summary}\n\n{inspect.getdoc(found)}")(found)
         return typer.main.get_group(app).commands[cmd_name]
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:

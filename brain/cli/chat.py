@@ -135,7 +135,7 @@ class SessionChat:
             case _:
                 self._screen.line(f"\n> {typed}", "bold")
                 self._typed.append(typed)
-                await self._client.send(id, typed, "followup" if is_idle else "steer")
+                await self._client.send(id, typed, "steer")  # on an idle session, it starts a turn
 
     async def _watch(self) -> None:
         after = max(self._session.seq - _BACKLOG_EVENTS, 0)

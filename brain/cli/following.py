@@ -53,7 +53,6 @@ async def follow(connection: Connection, session: str, after: int, input: str | 
                     case Delta() if is_ours:
                         transcript.delta(update)
                     case Event(data=data):
-                        after = update.seq
                         is_ours = is_ours or _mentions(update, input)
                         if is_ours:
                             transcript.event(update)
@@ -72,7 +71,7 @@ async def follow(connection: Connection, session: str, after: int, input: str | 
                         if waits != (waits := wording.waits(update)) and waits:
                             note(waits)
                         approver.update(wording.pending_approvals(update))
-                        if not input and await _is_finished(connection, update, session, after):
+                        if not input and update.status == "idle" and not update.waiting:
                             break
                     case Disconnected():
                         note("Lost the server; trying again. The work is not affected.")
@@ -92,10 +91,3 @@ def _mentions(event: Event, input: str | None) -> bool:
     data = event.data
     dropped = (message.get("input") for message in data.get("messages", ()))
     return input in (data.get("input"), *data.get("inputs", ()), *dropped)
-
-
-async def _is_finished(connection: Connection, activity: Activity, session: str, seq: int) -> bool:
-    """The status may be ahead of the events that have been shown."""
-    if activity.status != "idle" or activity.waiting:
-        return False
-    return (await connection.client.session(session)).seq <= seq

@@ -10,7 +10,7 @@ from brain import app, logs
 from brain.cli.terminal import note, say
 from brain.embedded.addresses import join_address
 from brain.embedded.home import Home
-from brain.embedded.stack import ROLES, Options, provided, run_stack, stop_on_signals
+from brain.embedded.stack import Options, provided, run_stack, stop_on_signals
 from brain.failure import Failure
 from brain.models.catalog import Models
 from brain.schemas import Device
@@ -45,13 +45,13 @@ def up(
 
 
 def serve(
-    roles: Annotated[str, typer.Option(help="Which to run, between commas.")] = ",".join(ROLES),
+    roles: Annotated[str, typer.Option(help="Which to run, between commas.")] = ",".join(app.ROLES),
 ) -> None:
     """It needs LONGARM_DATABASE_URL, LONGARM_SECRET_KEY and LONGARM_TOKEN, and applies pending
     migrations first. SIGTERM drains it."""
     chosen = {role.strip() for role in roles.split(",")}
-    if unknown := chosen.difference(ROLES):
-        raise Failure(f"There is no role {min(unknown)!r}. Choose from {', '.join(ROLES)}.")
+    if unknown := chosen.difference(app.ROLES):
+        raise Failure(f"There is no role {min(unknown)!r}. Choose from {', '.join(app.ROLES)}.")
     settings = load_settings()
     needed = ("database_url", "secret_key", "token")
     if missing := [f"LONGARM_{name.upper()}" for name in needed if not getattr(settings, name)]:

@@ -78,7 +78,7 @@ async def export(id: str) -> None:
     """Print every event as JSON Lines."""
     async with connect() as connection:
         async for event in connection.client.events(id):
-            say_json(event.model_dump(mode="json"))
+            say_json({**event.model_dump(), "time": event.time.isoformat()})
 
 
 @sessions.command()

@@ -118,7 +118,7 @@ class Transport:
     async def _get(self, model: type[M], path: str, **query: Any) -> M:
         return self._parse(model, await self.request("GET", path, **query))
 
-    async def _post(self, model: type[M], path: str, key: str | None = None, **body: Any) -> M:
+    async def _post(self, model: type[M], path: str, key: str | None = None, /, **body: Any) -> M:
         return self._parse(model, await self.request("POST", path, body, key=key))
 
     async def _list(

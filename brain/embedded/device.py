@@ -35,7 +35,8 @@ class LocalDevice:
         if root and self.is_paired():
             known = map(Path, policy_file.read_policy(self._home.hands).roots)
             roots += filter(Path.is_dir, known)
-        await asyncio.to_thread(pair, self._home.hands, encode_token(token), roots, trust)
+        hands, secrets = self._home.hands, [self._home.folder]
+        await asyncio.to_thread(pair, hands, encode_token(token), roots, trust, secrets=secrets)
 
     def start(self) -> None:
         keys = {provider.key_variable for provider in PROVIDERS.values()}

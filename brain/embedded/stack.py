@@ -11,7 +11,7 @@ from typing import IO
 import structlog
 from pydantic import SecretStr
 
-from brain.app import serve
+from brain.app import ROLES, serve
 from brain.client import Client
 from brain.embedded.addresses import dialable
 from brain.embedded.device import LocalDevice
@@ -21,7 +21,6 @@ from brain.failure import Failure
 from brain.schemas import Device
 from brain.settings import Settings
 
-ROLES = ("api", "worker", "gateway")
 _DEVICE_SECONDS = 30
 
 log = structlog.get_logger()
