@@ -1,0 +1,65 @@
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from brain.cli import run
+from tests.support.machine import BIN
+from tests.support.model import ModelServer, steps
+from tests.support.stack import Stack
+from tests.support.terminal import Terminal
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="package")
+def deployment(tmp_path_factory, postgres):
+    """One replica for all these tests, with the device `laptop` online."""
+    database = postgres.create_database()
+    with ModelServer() as model:
+        stack = Stack(tmp_path_factory.mktemp("cli"), postgres.url(database), model.env())
+        try:
+            stack.model = model
+            stack.replica(LONGARM_DEFAULT_DEVICE="laptop")
+            stack.laptop = stack.device("laptop")
+            yield stack
+        finally:
+            stack.close()
+    postgres.drop_database(database)
+
+
+@pytest.fixture
+def longarm(monkeypatch, capsys, tmp_path):
+    """Runs a command in this process, with a home of its own and no other settings."""
+    for name in list(os.environ):
+        if name.startswith("LONGARM_") or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LONGARM_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsys.readouterr()
+        return Outcome(run([str(each) for each in arguments]), *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def server(deployment, longarm, monkeypatch):
+    """Points `longarm` at the deployment."""
+    for name in ("LONGARM_URL", "LONGARM_TOKEN"):
+        monkeypatch.setenv(name, deployment.env[name])
+    deployment.model.script = steps()
+    yield deployment
+    assert not deployment.model.faults
+
+
+@pytest.fixture
+def terminal(server, tmp_path):
+    env = server.env | {"LONGARM_HOME": str(tmp_path / "home")}
+    return lambda *arguments: Terminal([BIN / "longarm", *arguments], env, tmp_path)

@@ -1,0 +1,84 @@
+import io
+import signal
+import subprocess
+import threading
+
+from tests.support import until
+from tests.support.machine import BIN
+from tests.support.model import Reply, call, chunk, sse, steps
+
+
+def test_only_the_answer_reaches_a_pipe(longarm, server):
+    narrated = Reply("Let me look.", calls=[("bash", {"command": r"printf '\033[2Jfound'"})])
+    replies = iter([narrated, Reply("half an ans", cut=True), Reply("It is\x1b]0;x\x07 42.")])
+    server.model.script = lambda _: next(replies)
+    done = longarm("ask", "what is it?")
+    assert (done.code, done.out) == (0, "It is<U+001B>]0;x<U+0007> 42.\n")
+    assert "Let me look." in done.err and "→ bash: printf" in done.err and "found" in done.err
+    assert "\x1b" not in done.err
+
+
+def test_a_terminal_shows_the_answer_while_it_is_written(terminal, server):
+    seen = threading.Event()
+
+    def slowly():
+        yield from sse(chunk(content="First half, "))
+        seen.wait(60)
+        yield from sse(chunk("stop", content="second half."), "[DONE]")
+
+    server.model.script = lambda _: Reply(raw=slowly())
+    with terminal("ask", "go") as screen:
+        screen.expect("First half, ")
+        seen.set()
+        assert screen.exit_code() == 0
+        assert screen.text.count("First half, ") == 1 and "half, second half." in screen.text
+
+
+def test_a_turn_that_does_not_complete_is_a_failure(longarm, server):
+    server.model.script = lambda _: Reply("bad key", status=401)
+    done = longarm("ask", "go")
+    assert (done.code, done.out) == (1, "") and "LONGARM_MODEL_API_KEY" in done.err
+
+
+def test_a_continued_session_shows_only_the_new_answer(longarm, server, monkeypatch):
+    server.model.script = steps(Reply("one"), Reply("two"))
+    session = longarm("ask", "first", "--detach").out.strip()
+    assert longarm("sessions", "follow", session).out == "one\n"
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\ufeff둘째".encode())))
+    assert longarm("ask", "-", "--session", session).out == "two\n"
+    assert "둘째" in longarm("sessions", "show", session).out
+
+
+def test_it_says_what_it_waits_for_and_ctrl_c_cancels_that(server):
+    server.device("asleep", start=False)
+    server.model.script = steps(call("bash", command="true"))
+    command = [BIN / "longarm", "ask", "go", "--device", "asleep"]
+    with subprocess.Popen(command, env=server.env, stderr=subprocess.PIPE, text=True) as asking:
+        assert "asleep is offline; 1 job queued\n" in asking.stderr
+        asking.send_signal(signal.SIGINT)
+        assert "Traceback" not in asking.stderr.read()
+    assert asking.returncode == 130
+    until(lambda: server.items("/v1/jobs", device="asleep")[0]["state"] == "cancelled")
+
+
+def test_chat_streams_markdown_and_takes_typing_as_a_steer(terminal, server):
+    def script(request):
+        if request.results:
+            return Reply("# Plan\n\nSwitched to **green**.\x1b]0;title\x07")
+        return call("bash", command="sleep 60")
+
+    server.model.script = script
+    with terminal("chat") as screen:
+        screen.expect("ready")
+        screen.type("paint it red\r")
+        screen.expect("→ bash: sleep 60")
+        screen.type("no, green\r")
+        screen.expect("Switched to green.")
+        screen.type("\x04")
+        assert screen.exit_code() == 0
+        assert b"\x1b]0;title" not in screen.raw and "tokens" in screen.text
+        session = screen.text.split()[-1]
+    assert server.get(f"/v1/sessions/{session}")["usage"]["turns"] == 1
+    with terminal("chat", "--session", session) as screen:
+        screen.expect("> no, green")
+        screen.expect("Switched to green.")

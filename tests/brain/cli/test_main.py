@@ -1,0 +1,65 @@
+import subprocess
+import sys
+
+import pytest
+
+from brain.cli import COMMANDS
+from tests.support import free_port
+
+
+def test_help_imports_no_command_and_no_heavy_library():
+    code = "import sys; from brain.cli import run; run(['--help']); print(*sys.modules)"
+    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "approvals" in shown
+    assert not {"pydantic", "rich", "httpx2", "asyncio", "grpc"} & set(shown.split())
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_explains_itself(longarm, command):
+    done = longarm(command, "--help")
+    assert done.code == 0
+    assert f"longarm {command}" in done.out and "None" not in done.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "said"),
+    [
+        (["jobz"], {}, "Did you mean 'jobs'"),
+        (["ask"], {}, "longarm ask --help"),
+        (["ask", " "], {}, "nothing to ask"),
+        (["ask", "hello"], {}, "OPENAI_API_KEY"),
+        (["chat"], {}, "needs a terminal"),
+        (["serve"], {}, "LONGARM_DATABASE_URL"),
+        (["serve", "--roles", "api,wroker"], {}, "wroker"),
+        (["up", "--public", "https://example.org"], {}, "--public"),
+        (["up", "--trust", "some"], {}, "read-only"),
+        (["resume"], {}, "--all"),
+        (["tokens", "new", "ci", "--scopes", "all"], {}, "no scope 'all'"),
+        (["jobs"], {}, "longarm up"),
+        (["jobs"], {"LONGARM_HTTP_ADDR": "7420"}, "HOST:PORT"),
+        (["jobs"], {"LONGARM_URL": "localhost:7420"}, "not a URL"),
+        (["jobs"], {"LONGARM_URL": "http://127.0.0.1:1"}, "LONGARM_TOKEN"),
+        (["jobs"], {"LONGARM_HOME": "/dev/null/home"}, "LONGARM_HOME"),
+    ],
+)
+def test_a_failure_is_a_line_or_two_and_starts_nothing(
+    longarm, monkeypatch, tmp_path, arguments, env, said
+):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    done = longarm(*arguments)
+    assert done.code != 0 and done.out == ""
+    assert said in done.err and len(done.err.splitlines()) <= 2
+    assert not (tmp_path / "home" / "postgres").exists()
+
+
+def test_an_unreachable_database_is_named_without_its_password(longarm, monkeypatch):
+    monkeypatch.setenv("LONGARM_DATABASE_URL", f"postgresql://me:hunter2@127.0.0.1:{free_port()}/x")
+    done = longarm("migrate")
+    assert done.code == 1 and "database" in done.err and "hunter2" not in done.err
+
+
+def test_migrate_applies_each_migration_once(longarm, monkeypatch, database_url):
+    monkeypatch.setenv("LONGARM_DATABASE_URL", database_url)
+    assert longarm("migrate").out.startswith("Applied ")
+    assert longarm("migrate").out == "The database is up to date.\n"

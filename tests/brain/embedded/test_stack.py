@@ -1,0 +1,143 @@
+"""The stack that `up`, `ask` and `demo` start, as a user meets it."""
+
+import json
+import socket
+import stat
+import subprocess
+import threading
+
+import psutil
+import pytest
+
+from brain.embedded.home import Home
+from tests.support import free_port, until
+from tests.support.machine import BIN, clean_environment, processes_in
+from tests.support.model import Reply, call
+from tests.support.terminal import Terminal
+
+
+class User:
+    def __init__(self, folder, model):
+        self.folder, self.project = folder, folder / "my project"
+        self.project.mkdir()
+        self.home, self.started = Home(folder / "my home"), []
+        self.env = clean_environment() | {
+            "LONGARM_HOME": str(self.home.folder),
+            "LONGARM_HTTP_ADDR": f"127.0.0.1:{free_port()}",
+            "LONGARM_DEVICE_ADDR": f"127.0.0.1:{free_port()}",
+            **model.env(),
+        }
+
+    def start(self, *arguments):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [BIN / "longarm", *arguments]
+        self.started.append(
+            subprocess.Popen(command, env=self.env, cwd=self.project, text=True, **pipes)
+        )
+        return self.started[-1]
+
+    def run(self, *arguments):
+        process = self.start(*arguments)
+        out, err = process.communicate(timeout=120)
+        assert process.returncode == 0, err
+        return out
+
+    def stack(self):
+        with self.home.turn():
+            running = self.home.settled()
+        return running and psutil.Process(running.pid)
+
+
+@pytest.fixture
+def user(tmp_path, model):
+    user = User(tmp_path, model)
+    yield user
+    for process in user.started:
+        process.kill()
+        process.communicate()
+    with user.home.turn():
+        user.home.stop()
+
+
+def test_commands_share_one_stack_that_the_last_of_them_stops(user, model):
+    (user.project / "notes.txt").write_text("the answer is 42\n")
+    first_has_left = threading.Event()
+
+    def script(request):
+        if "slowly" in json.dumps(request.body):
+            first_has_left.wait(100)
+        return Reply(request.results[-1]) if request.results else call("read", path="notes.txt")
+
+    model.script = script
+    slow, quick = user.start("ask", "slowly"), user.start("ask", "quickly")
+    assert "the answer is 42" in quick.communicate(timeout=120)[0]
+    first_has_left.set()
+    assert "the answer is 42" in slow.communicate(timeout=120)[0]
+
+    assert not user.stack()
+    assert not processes_in(user.home.folder)
+    assert len(json.loads(user.run("sessions", "--json"))) == 2
+    assert stat.S_IMODE(user.home.folder.stat().st_mode) == 0o700
+    for secret in ("token", "secret_key"):
+        assert stat.S_IMODE((user.home.folder / secret).stat().st_mode) == 0o600
+
+
+def test_an_on_demand_stack_ends_when_its_client_is_killed(user, model):
+    model.script = lambda _: Reply("try later", status=503)
+    client = user.start("ask", "hello")
+    until(lambda: model.requests, "the stack calls the model", 100)
+    client.kill()
+    until(lambda: not user.stack(), "the stack ends")
+
+
+def test_up_revives_its_children_and_loses_nothing_to_a_kill(user, tmp_path):
+    up = user.start("up", "--trust", "full")
+    assert "ready" in up.stdout.readline()
+    assert "already runs" in user.start("up").communicate()[1]
+    children = psutil.Process(up.pid).children()
+    [daemon] = [child for child in children if "hands_daemon" in child.cmdline()]
+    [postgres] = [child for child in children if child.name() == "postgres"]
+    assert "LONGARM_MODEL_API_KEY" not in daemon.environ()
+    daemon.kill()
+    postgres.kill()
+    assert user.run("run", "local", "--", "pwd") == f"{user.project}\n"
+
+    command = "echo once >> marks; until [ -e go ]; do sleep 0.1; done; echo finished"
+    job = user.run("run", "local", "--detach", "--", command).strip()
+    until((user.project / "marks").exists, "the command starts")
+    up.kill()
+    (user.project / "go").touch()
+    user.env["LONGARM_DEVICE_ADDR"] = f"127.0.0.1:{free_port()}"
+    up = user.start("up", "--trust", "workspace")
+    assert "ready" in up.stdout.readline()
+    assert user.run("jobs", "wait", job) == "finished\n"
+    assert (user.project / "marks").read_text() == "once\n"
+
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    with Terminal([BIN / "longarm", "ask", "hello"], user.env, elsewhere) as screen:
+        screen.expect(f"change files in {elsewhere}")
+        screen.type("y\n")
+        assert screen.exit_code() == 0
+    assert str(elsewhere) in (user.home.hands / "policy.toml").read_text()
+
+    user.run("down")
+    assert up.wait(60) == 0
+    assert not processes_in(user.home.folder)
+
+
+def test_a_taken_port_is_reported_and_leaves_nothing_running(user):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        user.env["LONGARM_DEVICE_ADDR"] = f"127.0.0.1:{port}"
+        asking = user.start("ask", "hello")
+        said = asking.communicate(timeout=120)[1]
+    assert asking.returncode == 1 and str(port) in said and "Traceback" not in said
+    assert not processes_in(user.home.folder)
+
+
+def test_the_demo_needs_no_key_and_leaves_nothing_behind(tmp_path):
+    env = clean_environment() | {"TMPDIR": str(tmp_path), "LONGARM_MODEL": "nonsense"}
+    done = subprocess.run([BIN / "longarm", "demo"], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "scripted" in done.stdout and "ran exactly once" in done.stdout
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,112 @@
+"""The client against a server that fails on cue. The CLI's tests run it against the real one."""
+
+import json
+from contextlib import aclosing
+from types import SimpleNamespace
+
+import pytest
+from aiohttp import web
+
+from brain.client import ApiError, Client, Disconnected, Unreachable
+from brain.failure import Failure
+from brain.schemas import Delta, Event
+from tests.support import free_port
+
+
+@pytest.fixture
+async def server():
+    """Answers each request with the next of its `answers`: a response, or None to hang up."""
+
+    async def handle(request):
+        await request.read()
+        server.requests.append(request)
+        if (answer := server.answers.pop(0)) is None:
+            request.transport.abort()
+            return web.Response()
+        return answer
+
+    runner = web.ServerRunner(web.Server(handle))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    server = SimpleNamespace(
+        url=f"http://127.0.0.1:{runner.addresses[0][1]}", requests=[], answers=[]
+    )
+    yield server
+    await runner.cleanup()
+
+
+@pytest.fixture
+async def client(server, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")  # not used for loopback
+    async with Client(server.url, "token\n", retry_seconds=60) as client:
+        yield client
+
+
+def problem(status, detail):
+    return web.json_response({"title": "No", "status": status, "detail": detail}, status=status)
+
+
+def event(seq, **data):
+    return {"seq": seq, "type": "user.message", "time": "2026-01-01T00:00:00Z", "data": data}
+
+
+def stream(*frames):
+    return web.Response(text="".join(frames), content_type="text/event-stream")
+
+
+def logged(seq, **data):
+    return f"id: {seq}\nevent: user.message\ndata: {json.dumps(event(seq, **data))}\n\n"
+
+
+async def test_every_try_of_one_request_has_the_same_key(server, client):
+    accepted = [web.json_response({"id": id}) for id in "ab"]
+    server.answers += [None, problem(503, "The database is down."), *accepted]
+    assert [await client.send("s", "hello"), await client.send("s", "hello")] == ["a", "b"]
+    first, second, third, another = (r.headers["Idempotency-Key"] for r in server.requests)
+    assert first == second == third != another
+
+
+async def test_a_refusal_is_raised_at_once_in_the_servers_words(server, client):
+    server.answers.append(problem(404, "There is no such session."))
+    with pytest.raises(ApiError, match="no such session") as raised:
+        await client.session("../devices?x")
+    assert raised.value.status == 404
+    assert [request.raw_path for request in server.requests] == [
+        "/v1/sessions/%2E%2E%2Fdevices%3Fx"
+    ]
+
+
+async def test_retries_end_and_name_the_server_without_its_password():
+    address = f"127.0.0.1:{free_port()}"
+    async with Client(f"http://me:hunter2@{address}", "token", retry_seconds=0.1) as client:
+        with pytest.raises(Unreachable, match=f"at http://{address}: "):
+            await client.session("s")
+
+
+@pytest.mark.parametrize("status", [200, 404])
+async def test_another_programs_answer_is_a_plain_failure(server, client, status):
+    server.answers.append(web.Response(text="<html>", status=status))
+    with pytest.raises(Failure, match="LONGARM_URL"):
+        await client.session("s")
+
+
+async def test_a_list_is_fetched_page_by_page(server, client):
+    for numbers in (range(1, 1001), range(1001, 1003)):
+        server.answers.append(web.json_response({"items": list(map(event, numbers))}))
+    assert [each.seq async for each in client.events("s")] == list(range(1, 1003))
+    assert [request.query["after"] for request in server.requests] == ["0", "1000"]
+
+
+async def test_a_broken_stream_resumes_after_the_last_whole_event(server, client):
+    delta = 'event: delta\ndata: {"after": 6, "kind": "text", "offset": 0, "text": "a"}\n\n'
+    unknown, large = "event: later\ndata: {}\n\n", "x" * 2_000_000
+    server.answers += [
+        stream(logged(6), delta, unknown, logged(7)[:30]),
+        problem(503, "Draining."),
+        stream(logged(7, text=large)),
+    ]
+    async with aclosing(client.stream("s", after=5)) as updates:
+        seen = [await anext(updates) for _ in range(4)]
+    assert list(map(type, seen)) == [Event, Delta, Disconnected, Event]
+    assert seen[-1].data["text"] == large
+    assert [request.headers["Last-Event-ID"] for request in server.requests] == ["5", "6", "6"]
