@@ -116,7 +116,15 @@ async def assembled(settings: Settings) -> AsyncIterator[tuple[Registry, Runtime
 
         models = Models(settings, registry.adapters, registry.providers)
         exits.push_async_callback(models.close)
-        for name in filter(None, (settings.model, settings.fallback_model)):
+        for name in filter(
+            None,
+            (
+                settings.model,
+                settings.fallback_model,
+                settings.router_model,
+                settings.watchdog_model,
+            ),
+        ):
             models.get(name)
         daily = Budget(**settings.daily_budget.model_dump()) if settings.daily_budget else None
         yield registry, Runtime(db, bus, models, registry.mode_of, settings.fallback_model, daily)

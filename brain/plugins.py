@@ -1,4 +1,4 @@
-"""The one way in for tools, hooks, modes, model adapters and timers, built in or installed.
+"""The one way in for tools, hooks, modes, model adapters, channels and timers.
 
 A plugin is a function that takes a `Registry`, named by a `longarm.plugins` entry point.
 """
@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 from importlib.metadata import entry_points
 from typing import Any
 
+from brain.channel import Channel
 from brain.failure import Failure
 from brain.loop.mode import Hook, Mode, StoreHook
 from brain.loop.tools import (
@@ -34,6 +35,7 @@ __all__ = [
     "Answer",
     "Arguments",
     "CallContext",
+    "Channel",
     "Context",
     "Delegate",
     "Hook",
@@ -66,6 +68,7 @@ class Registry:
         self.providers: dict[str, Provider] = {}
         self.timers: dict[str, Handler] = {}
         self.first_timers: list[tuple[str, str, When]] = []
+        self.channels: dict[str, Channel] = {}
         self.internal_modes: set[str] = set()
         self._builders: dict[str, ModeBuilder] = {}
         self._modes: dict[str, Mode] = {}
@@ -99,6 +102,9 @@ class Registry:
 
     def add_provider(self, name: str, provider: Provider) -> None:
         _add(self.providers, "provider", name, provider)
+
+    def add_channel(self, channel: Channel) -> None:
+        _add(self.channels, "channel", channel.name, channel)
 
     def add_timer(self, kind: str, handler: Handler, *, start: Iterable[str] = ()) -> None:
         """Handles `due` rows of this kind. The keys in `start` are made at start-up if absent."""

@@ -4,12 +4,24 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from brain.api import approvals, devices, health, jobs, sessions, stream, tokens, usage
+from brain.api import (
+    agent,
+    approvals,
+    channels,
+    devices,
+    health,
+    jobs,
+    sessions,
+    stream,
+    tokens,
+    usage,
+    watchdog,
+)
 from brain.api.context import Api
 from brain.api.guard import Guard
 from brain.api.problems import PROBLEMS, handle_problems
 
-ROUTES = (sessions, stream, devices, jobs, approvals, usage, tokens)
+ROUTES = (sessions, stream, devices, jobs, approvals, usage, tokens, agent, channels, watchdog)
 
 
 def build(api: Api, *, everything: bool) -> FastAPI:

@@ -25,48 +25,14 @@ from pydantic_settings import (
 )
 
 from brain.failure import Failure
+from brain.settings.base import Address, Folder, Limits, split_address
+from brain.settings.channels import ChannelSettings
+from brain.settings.magentic import MagenticSettings
+from brain.settings.router import RouterSettings
+from brain.settings.tools import McpServer, Search
+from brain.settings.watchdog import WatchdogSettings
 
-
-def split_address(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise ValueError("write it as HOST:PORT, such as 127.0.0.1:7420")
-    return host.strip("[]"), int(port)
-
-
-def _address(address: str) -> str:
-    split_address(address)
-    return address
-
-
-Address = Annotated[str, AfterValidator(_address)]
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
-
-class Limits(Section):
-    tokens: PositiveInt | None = None
-    cost: PositiveFloat | None = None
-    """US dollars."""
-    steps: PositiveInt | None = None
-    seconds: PositiveFloat | None = None
-    """Time in model calls and running jobs."""
-
-
-class McpServer(Section):
-    url: str
-    description: str = ""
-    headers: dict[str, SecretStr] = {}
-
-
-class Search(Section):
-    provider: Literal["brave", "searxng", "tavily"]
-    api_key: SecretStr | None = None
-    url: str | None = None
-    """The provider's address; `searxng` needs it."""
+__all__ = ["Settings", "config_path", "load_settings", "split_address"]
 
 
 class Settings(BaseSettings):
@@ -103,6 +69,10 @@ class Settings(BaseSettings):
 
     model: str | None = None
     """`provider:name`; by default from whichever provider's usual key variable is set."""
+    router_model: str | None = None
+    """A light model for the Router; `model` by default."""
+    watchdog_model: str | None = None
+    """`model` by default."""
     fallback_model: str | None = None
     """Takes over a step that the session's model keeps failing."""
     model_base_url: str | None = None
@@ -121,6 +91,10 @@ class Settings(BaseSettings):
     mcp: dict[str, McpServer] = {}
     """MCP servers that the brain reaches over HTTP, by name."""
     search: Search | None = None
+    router: RouterSettings = RouterSettings()
+    channels: ChannelSettings = ChannelSettings()
+    magentic: MagenticSettings = MagenticSettings()
+    watchdog: WatchdogSettings = WatchdogSettings()
 
     worker_slots: PositiveInt = 256
     """Sessions that one worker runs at once."""

@@ -1,0 +1,5 @@
+"""What a channel is."""
+
+
+class Channel:
+    name: str

@@ -1,0 +1,1 @@
+"""Sources of triggers, and the way back for replies."""

@@ -1,0 +1,1 @@
+"""Orchestration with task and progress ledgers."""

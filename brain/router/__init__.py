@@ -1,0 +1,1 @@
+"""One agent in front of many tasks."""

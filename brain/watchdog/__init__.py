@@ -1,0 +1,1 @@
+"""The control loop outside the system."""
