@@ -1,0 +1,55 @@
+"""An outside event, as a channel hands it over."""
+
+from typing import Literal
+
+from pydantic import field_validator
+
+from session_store.ids import derived_id
+from session_store.values import Json, Value, label
+
+API = "api"
+"""The channel of `longarm chat`, the console and the HTTP API."""
+MAX_THREAD_ID = 250
+
+Trust = Literal["allowed", "stranger", "unproven"]
+"""`unproven`: it bears an allowed name, but the channel cannot tell who wrote it."""
+
+
+class Incoming(Value):
+    channel: str
+    key: str
+    """The same for the same event however it arrives, and unique within the channel."""
+    thread: str
+    """The channel's own name for the conversation, such as `owner/repo#12`."""
+    text: str
+    author: str = ""
+    trust: Trust = "allowed"
+    drop: str | None = None
+    """Why no model may see it: our own echo, an automatic reply, out of scope. It is recorded."""
+    address: Json = {}
+    """Where a reply goes. Only the channel reads it, and a thread keeps the latest."""
+    related: tuple[str, ...] = ()
+    """Other threads of this channel that it concerns. Their subscribers get it too."""
+    facts: dict[str, str] = {}
+    """Short facts for its card, such as a URL or the id of a CI run."""
+    conversation: str | None = None
+    """The running conversation that it is part of, such as a direct message channel.
+
+    Each new message there needs a `thread` of its own, unless it is an explicit reply.
+    """
+    can_approve: bool = False
+    """From an allowed author, `approve CODE` or `deny CODE` here answers an approval."""
+    only_subscribers: bool = False
+    """It is dropped unless a task is subscribed: a CI result, a remark not addressed to us."""
+
+    @field_validator("key", "thread", "text", "author", mode="before")
+    @classmethod
+    def _encodable(cls, text: object) -> object:
+        """JSON and mail can both carry half a surrogate pair, which UTF-8 cannot."""
+        return text.encode(errors="replace").decode() if isinstance(text, str) else text
+
+
+def thread_id(channel: str, name: str) -> str:
+    """What models and the API call a thread. One of the `api` channel goes by its own name."""
+    id_ = name if channel == API and ":" not in name else f"{channel}:{name}"
+    return id_ if id_ == label(id_, MAX_THREAD_ID) else derived_id(f"{channel}:thread", name)
