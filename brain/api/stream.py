@@ -20,6 +20,8 @@ SEND_SECONDS = 30
 """A reader that takes longer over one event is dropped, and resumes from the log."""
 MAX_DELTAS = 1000
 PAGE = 200
+# JSON allows these raw, but some clients split lines at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 router = APIRouter(tags=["sessions"])
 
@@ -84,12 +86,13 @@ async def _follow(api: Api, id_: str, cursor: int) -> AsyncIterator[ServerSentEv
                 while cursor < session.seq:
                     for event in await api.db.run(log.read, id_, cursor, PAGE):
                         cursor = event.seq
-                        yield ServerSentEvent(_json(event), event=event.type, id=str(event.seq))
+                        data = _json(event).translate(_LINE_BREAKS)
+                        yield ServerSentEvent(data, event=event.type, id=str(event.seq))
                         for delta in current_deltas():
                             yield delta
                 if status != (now := schemas.Activity.model_validate(doing).model_dump_json()):
                     status = now
-                    yield ServerSentEvent(status, event="status")
+                    yield ServerSentEvent(status.translate(_LINE_BREAKS), event="status")
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(poll_at):
                     await stirred.wait()
