@@ -11,6 +11,7 @@ from functools import partial
 
 from hands_daemon.actions import Confine, context, fetch, reading, writing
 from hands_daemon.actions.mcp_servers import McpServers
+from hands_daemon.actions.results import clip
 from hands_daemon.actions.shells import Shells
 from hands_daemon.approvals import was_asked
 from hands_daemon.boundary import Boundary, boundary_of, is_within
@@ -82,6 +83,8 @@ class Planner:
                 return Plan(Instant(partial(self._output, action.output)), harmless=True)
             case "fetch":
                 return _fetch(judge, action.fetch, nonce)
+            case "mcp" if not action.mcp.server:
+                return Plan(Instant(partial(_servers, judge.policy)), harmless=True)
             case "command" | "shell" | "mcp":
                 return self._process(action, judge, _folder(judge, cwd))
         raise Impossible("This daemon does not know that action. Upgrade longarm-hands.")
@@ -188,6 +191,11 @@ def _change(judge: Judge, path: str, change: Callable[[], Result]) -> Plan:
     if judge.boundary:
         judge.boundary.make_temporary()
     return Plan(to_the_end, question)
+
+
+def _servers(policy: Policy) -> Result:
+    rows = [f"- {name}: {server.description}".strip(": ") for name, server in policy.mcp.items()]
+    return Result(text=clip("\n".join(rows)) or "This device has no MCP servers.")
 
 
 def _fetch(judge: Judge, request: Fetch, nonce: bytes) -> Plan:

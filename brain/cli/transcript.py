@@ -43,5 +43,8 @@ class Transcript:
             if text:
                 self._screen.reply(text, text[len(self._shown) :], not event.data["tool_calls"])
             self._shown, self._after = "", event.seq
+        if event.type == "tool.result" and event.data.get("concludes"):
+            self._screen.reply(event.data["text"], event.data["text"], True)
+            return
         for line in wording.progress(event):
             self._screen.line(line)

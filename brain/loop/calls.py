@@ -152,7 +152,8 @@ async def _delegate(journal: Journal, call: Call, wanted: Delegate) -> None:
     parent = journal.claim
     child = wanted.child or new_id("ses", after=parent.id)
     input_ = derived_id("inp", parent.id, call.key)
-    message = Message(id=input_, text=wanted.text, kind="followup", source="parent")
+    # A steer, so that a child that is still at work hears it, and one ending answers both.
+    message = Message(id=input_, text=wanted.text, kind="steer", source="parent")
     inherited = {"budget": parent.spec.budget, "depth": parent.spec.depth + 1}
 
     async def work(tx: Tx) -> None:

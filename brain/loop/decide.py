@@ -120,6 +120,9 @@ def _at_once(state: State, inbox: Inbox, number: int, item: Input) -> Action | N
             if _news(state, item) is None:
                 text = wording.ending(item)[0]
                 return Record([ev.WorkEnded(id=_work_id(item), text=text)], [number])
+            if any(work.id == _work_id(item) for work in _awaited(state)):
+                # A child's earlier answer, which the ending that is awaited would make us forget.
+                return _admit(state, {number: item}, 0)
         case JobDetached():
             call = _awaiting(state, item)
             return Record([_detaching(call)] if call else [], [number])

@@ -96,6 +96,8 @@ class Driver:
             self._released = True
         elif limit := await self._exceeded_budget():
             await self._end(End("budget", limit))
+        elif self._mode.gives_up and (why := self._mode.gives_up(self._state)):
+            await self._end(End("exhausted", why))
         else:
             if not self._state.in_step:
                 journal.stage([ev.StepStarted()])
@@ -104,7 +106,7 @@ class Driver:
                 await attempt(self._runtime, journal, self._mode, self._rules, action)
 
     async def _exceeded_budget(self) -> str | None:
-        own, daily = self._session.spec.budget, self._runtime.daily_budget
+        own, daily = self._session.spec.budget or self._mode.budget, self._runtime.daily_budget
         if not (own or daily):
             return None
         await self._journal.commit("thinking")
@@ -170,7 +172,10 @@ class Driver:
         assert state.turn
         dropped = [m for e in action.events if isinstance(e, ev.InputsDropped) for m in e.messages]
         inputs = (*state.turn.inputs, *(message.input for message in dropped if message.input))
-        ended = ev.TurnEnded(reason=action.reason, inputs=inputs, detail=action.detail)
+        detail = action.detail
+        if detail and self._mode.salvage:
+            detail = f"{detail}\n\n{self._mode.salvage(state)}".strip()
+        ended = ev.TurnEnded(reason=action.reason, inputs=inputs, detail=detail)
         hooks = [hook for hook in self._mode.hooks if isinstance(hook, StoreHook)]
         children = _ids(action.work, "child")
 
@@ -180,7 +185,7 @@ class Driver:
             await sessions.detach(tx, children)
             await jobs.stop(tx, _ids(action.work, "job"))
             if session.parent:
-                text = "\n".join(filter(None, (state.last_word(), action.detail)))
+                text = "\n".join(filter(None, (state.last_word(), detail)))
                 answer = ChildEnded(child=session.id, reason=ended.reason, text=text, inputs=inputs)
                 await sessions.answer_parent(tx, session.parent, answer)
             for hook in hooks:

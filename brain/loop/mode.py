@@ -10,6 +10,7 @@ from brain.models.types import Request
 from session_store.database import Tx
 from session_store.events import Configured, TurnEnded
 from session_store.leases import Claim
+from session_store.values import Budget
 
 
 class Hook:
@@ -58,6 +59,12 @@ class Mode:
     inputs_a_step: int = 100
     continuations: int = 8
     """How often hooks may steer one turn on."""
+    budget: Budget | None = None
+    """For a session that was given none."""
+    gives_up: Callable[[State], str | None] | None = None
+    """Asked before each attempt. Text ends the turn `exhausted`, and says why."""
+    salvage: Callable[[State], str] | None = None
+    """What has been achieved, for the detail of a turn that a limit or an error cuts short."""
 
     def configured(self, model: str) -> Configured:
         return Configured(model=model, system=self.prompt, tools=tuple(t.spec for t in self.tools))

@@ -46,13 +46,13 @@ async def serve(log: TextIO) -> None:
             async for line in requests:
                 log.truncate(0)
                 async with asyncio.timeout(CALL_SECONDS):
-                    result = await _answer(client, **json.loads(line))
+                    result = await answer(client, **json.loads(line))
                 _say(result=base64.b64encode(result.SerializeToString()).decode())
     except Exception as error:
         _say(fault=clip(f"it {what} ({_explain(error, log)}). {advice}"))
 
 
-async def _answer(client: Client, tool: str, arguments: dict[str, Any]) -> Result:
+async def answer(client: Client, tool: str, arguments: dict[str, Any]) -> Result:
     if not tool:
         return await _list_tools(client, arguments.get("offset", 0))
     try:
@@ -97,11 +97,11 @@ async def _list_tools(client: Client, offset: object) -> Result:
     return Result(text="\n".join(rows) or f"It has {len(tools)} tools.", truncated=room < 0)
 
 
-def _result(answer: types.CallToolResult) -> Result:
-    result = Result(is_error=answer.is_error)
+def _result(reply: types.CallToolResult) -> Result:
+    result = Result(is_error=reply.is_error)
     parts = []
     room = MAX_IMAGE_BYTES
-    for block in answer.content:
+    for block in reply.content:
         match block:
             case types.TextContent(text=text):
                 parts.append(text)
@@ -118,8 +118,8 @@ def _result(answer: types.CallToolResult) -> Result:
                     parts.append(f"[Left out: {block.mime_type}, {len(data):,} bytes.]")
             case _:
                 parts.append(f"[Left out: {block.type} content.]")
-    if not parts and answer.structured_content is not None:
-        parts.append(json.dumps(answer.structured_content, ensure_ascii=False))
+    if not parts and reply.structured_content is not None:
+        parts.append(json.dumps(reply.structured_content, ensure_ascii=False))
     text = "\n".join(parts)
     result.text = clip(text, PAGE_BYTES)
     if len(result.text) < len(text):
