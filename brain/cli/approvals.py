@@ -89,7 +89,7 @@ class Approver:
                 reason = "" if typed.lower() in ("n", "no") else typed
                 await self._connection.client.deny(id, reason)
         except Failure as failure:
-            note(str(failure))
+            note(f"{failure}\nIf it still waits, `longarm approvals` lists it.")
 
 
 @approvals.command("list")

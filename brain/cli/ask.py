@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from brain.cli import workplace
 from brain.cli.connection import Connection, connect
 from brain.cli.following import follow, mention_open_work
 from brain.cli.terminal import note, say
+from brain.client import Client
 from brain.failure import Failure
 from brain.schemas import MAX_BODY_BYTES, Session
 
@@ -48,10 +50,23 @@ async def ask(
             note(f"Session {opened.id}")
             await follow(connection, opened.id, opened.seq, input)
         except asyncio.CancelledError:
-            await connection.client.cancel(opened.id)
+            await _cancel(connection.client, opened.id)
             note("\nThe turn was cancelled.")
             raise
         await mention_open_work(connection, opened.id)
+
+
+async def _cancel(client: Client, session: str) -> None:
+    """Stays a moment, or an on-demand stack could stop before the device has heard."""
+    open_jobs = (await client.session(session)).waiting
+    await client.cancel(session)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(5):
+            while (await client.session(session)).status != "idle":
+                await asyncio.sleep(0.05)
+            for wait in open_jobs:
+                if wait.online and not wait.detached:
+                    await client.finished(wait.job)
 
 
 async def open_session(

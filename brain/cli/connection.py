@@ -1,6 +1,7 @@
 """Finds the server that a command talks to, and starts the embedded one if that is called for."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -83,7 +84,7 @@ def _start(settings: Settings, home: Home, need: Need) -> str:
         from brain.models.catalog import Models
 
         Models(settings).default()
-    note("Starting Longarm…")
+    _mention("Starting Longarm…")
     return on_demand.start(home, python_module("brain.cli.background"))
 
 
@@ -91,10 +92,17 @@ async def _open_records(settings: Settings, held: AsyncExitStack) -> str:
     from brain import logs
     from brain.embedded.stack import provided, serving
 
+    _mention("Longarm is not running; opening its database.")
     logs.configure("error")
     settings, _ = held.enter_context(provided(settings))
     settings = settings.model_copy(update={"http_addr": free_address()})
     return (await held.enter_async_context(serving(settings, {"api"}, asyncio.Event()))).url
+
+
+def _mention(text: str) -> None:
+    """Explains a pause to a person. A script's stderr keeps to what went wrong."""
+    if sys.stderr.isatty():
+        note(text)
 
 
 def _token(settings: Settings, home: Home, url: str) -> str:

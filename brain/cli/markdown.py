@@ -3,7 +3,7 @@
 from markdown_it import MarkdownIt
 from rich.console import Console
 from rich.markdown import Markdown
-from rich.segment import Segment, Segments
+from rich.text import Text
 
 from brain.cli.terminal import safe
 
@@ -27,8 +27,10 @@ def render(text: str, width: int) -> str:
     console = Console(width=width, force_terminal=True)
     markdown = Markdown("", hyperlinks=False, code_theme="ansi_dark")
     markdown.parsed = _PARSER.parse(safe(text))
-    # Entities and percent signs can spell a control character, so the output is checked too.
-    segments = [Segment(safe(part.text), part.style) for part in console.render(markdown)]
     with console.capture() as capture:
-        console.print(Segments(segments), end="")
+        for segments in console.render_lines(markdown, pad=False):
+            # Entities and percent signs can spell a control character, so this is checked again.
+            line = Text.assemble(*((safe(part.text), part.style or "") for part in segments))
+            line.rstrip()  # padding would be copied along with code
+            console.print(line)
     return capture.get().strip("\n")

@@ -34,7 +34,7 @@ def up(
     folder. It stays in the foreground until Ctrl-C or `longarm down`."""
     settings = load_settings()
     if public is not None:
-        settings = _opened(settings, public)
+        settings = made_public(settings, public)
     logs.configure(settings.log_level)
     home = Home(settings.home)
     with home.turn():
@@ -80,7 +80,7 @@ def _migrate(settings: Settings) -> None:
     say("\n".join(f"Applied {name}." for name in applied) or "The database is up to date.")
 
 
-def _opened(settings: Settings, public: str) -> Settings:
+def made_public(settings: Settings, public: str) -> Settings:
     """`public` is HOST, or HOST:PORT behind a forwarded port."""
     if not public or any(c in public for c in "/@ "):
         raise Failure("Give --public a host's name or address, such as --public 192.168.1.20.")

@@ -30,7 +30,7 @@ class Timeline:
         match event.type:
             case "turn.started":
                 self._turn += 1
-                return f"turn {self._turn}", ""
+                return f"turn {self._turn}", "started"
             case "step.started":
                 self._step += 1
                 return None
@@ -49,10 +49,12 @@ class Timeline:
                 work = data["work"]
                 place = f" on {work['device']}" if work.get("device") else ""
                 return work["kind"], work["id"] + place
+            case "work.ended":
+                return "ended", data["id"]
             case "session.forked":
                 return "forked", f"from {data['source']}"
             case "turn.ended":
-                return "ended", f"{data['reason']} {data.get('detail', '')}"
+                return f"turn {self._turn}", f"{data['reason']} {data.get('detail', '')}"
         return "event", "\n".join(wording.progress(event)) or event.type
 
     def _shortened(self, text: str) -> str:

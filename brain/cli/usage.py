@@ -27,7 +27,7 @@ async def usage(
             "INPUT": lambda row: f"{row.input_tokens:,}",
             "CACHED": _cached,
             "OUTPUT": lambda row: f"{row.output_tokens:,}",
-            "COST": lambda row: money(row.cost),
+            "COST": lambda row: money(row.cost) if row.cost else "",
         },
         as_json,
         "No model was called in that time.",

@@ -38,6 +38,7 @@ def call(tool_call: dict[str, Any]) -> str:
                 name = f"{name} on {device}"
             main = next((arguments[key] for key in _MAIN_ARGUMENTS if key in arguments), None)
             shown = main or (json.dumps(arguments, ensure_ascii=False) if arguments else "")
+    shown = str(shown).strip().replace("\n", " ⏎ ")
     return one_line(f"{name}: {shown}" if shown else name, 160)
 
 

@@ -37,6 +37,7 @@ class Postgres:
         self.folder, self._programs = folder.resolve(), programs
         self.data, self.log = self.folder / "data", self.folder / "postgres.log"
         self._settings = {"listen_addresses": "", "port": 5432, "fsync": "on", **(settings or {})}
+        self._socket_link = self.folder / "socket"
         self._account = unprivileged()
         self._lock: IO[str] | None = None
         self._socket: Path | None = None
@@ -78,7 +79,9 @@ class Postgres:
         self._account.own(self.data)
         self._end_leftovers()
         if not (self._socket and self._socket.exists()):
+            self._remove_socket()
             self._socket = Path(tempfile.mkdtemp(prefix=_SOCKET_PREFIX, dir=_SOCKET_PARENT))
+            self._socket_link.symlink_to(self._socket)
         if not self._account.prefix:  # with one, Postgres reaches root's folders as they are
             self._account.own(self._socket)
         settings = {**self._settings, "unix_socket_directories": self._socket}
@@ -99,6 +102,7 @@ class Postgres:
         if self._socket:
             shutil.rmtree(self._socket, ignore_errors=True)
         if self._lock:
+            self._remove_socket()
             self._lock.close()
         self._server = self._socket = self._lock = None
 
@@ -143,13 +147,15 @@ class Postgres:
         # After a reboot the recorded process id may be another program's, which Postgres would
         # take for a running server.
         (self.data / "postmaster.pid").unlink(missing_ok=True)
-        for socket in map(Path, pid_file[4:5]):
-            if socket.parent == _SOCKET_PARENT and socket.name.startswith(_SOCKET_PREFIX):
-                for file in socket.glob(".s.PGSQL.*"):
-                    file.unlink(missing_ok=True)
-                if socket != self._socket:
-                    with suppress(OSError):
-                        socket.rmdir()
+
+    def _remove_socket(self) -> None:
+        """The link finds the folder even if an owner that was killed made it.
+
+        A copy of the home has the link too, so a folder that a server listens in is left alone.
+        """
+        with suppress(OSError):
+            self._socket_link.readlink().rmdir()
+        self._socket_link.unlink(missing_ok=True)
 
     def _await_ready(self, server: Child) -> None:
         """There is no deadline, since recovery takes as long as it takes."""
@@ -160,7 +166,7 @@ class Postgres:
         raise Failure(f"Postgres did not start: {_cause(server.output())}\nSee {self.log}.")
 
     def _pid_file(self) -> list[str] | None:
-        """Line 0 is the process id, line 4 the socket's folder and line 7 the status."""
+        """Line 0 is the process id and line 7 the status."""
         try:
             text = (self.data / "postmaster.pid").read_text(errors="replace")
         except FileNotFoundError:

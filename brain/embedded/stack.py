@@ -95,10 +95,11 @@ async def run_stack(
     on_ready: Callable[[str, Device | None], None],
 ) -> None:
     """Runs until a signal, or until an on-demand stack has no client. `claim` is `Home.claim`."""
-    home, stop = Home(settings.home), stop_on_signals()
+    home = Home(settings.home)
     local = LocalDevice(home)
     async with AsyncExitStack() as running:
         settings, postgres = running.enter_context(provided(settings))
+        stop = stop_on_signals()  # not before, or Ctrl-C could not interrupt a download
         client = await running.enter_async_context(serving(settings, set(ROLES), stop))
         running.push_async_callback(asyncio.to_thread, local.stop)
         running.callback(publish, claim, "")

@@ -4,6 +4,8 @@ import sys
 import pytest
 
 from brain.cli import COMMANDS
+from brain.cli.server import made_public
+from brain.settings import Settings
 from tests.support import free_port
 
 
@@ -51,6 +53,20 @@ def test_a_failure_is_a_line_or_two_and_starts_nothing(
     assert done.code != 0 and done.out == ""
     assert said in done.err and len(done.err.splitlines()) <= 2
     assert not (tmp_path / "home" / "postgres").exists()
+
+
+@pytest.mark.parametrize(
+    ("public", "listens", "dialled"),
+    [
+        ("brain.example", "0.0.0.0:7421", "brain.example:7421"),
+        ("brain.example:443", "0.0.0.0:7421", "brain.example:443"),
+        ("2001:db8::1", "[::]:7421", "[2001:db8::1]:7421"),
+    ],
+)
+def test_going_public_opens_the_device_port_alone(longarm, public, listens, dialled):
+    opened = made_public(Settings(), public)
+    assert (opened.device_addr, opened.public_device_addr) == (listens, dialled)
+    assert opened.http_addr == "127.0.0.1:7420"
 
 
 def test_an_unreachable_database_is_named_without_its_password(longarm, monkeypatch):

@@ -63,7 +63,8 @@ async def test_it_stops_when_its_owner_is_killed(tmp_path):
         assert processes_in(tmp_path)
         owner.kill()
     until(lambda: not processes_in(tmp_path), "Postgres stops")
-    socket.rmdir()
+    with Postgres(tmp_path, PROGRAMS):
+        assert not socket.exists()
 
 
 async def test_a_server_left_running_is_stopped_by_the_next_owner(tmp_path):

@@ -1,17 +1,19 @@
 """The stack that `up`, `ask` and `demo` start, as a user meets it."""
 
 import json
+import signal
 import socket
 import stat
 import subprocess
+import sys
 import threading
 
 import psutil
 import pytest
 
 from brain.embedded.home import Home
-from tests.support import free_port, until
-from tests.support.machine import BIN, clean_environment, processes_in
+from tests.support import free_port, require, until
+from tests.support.machine import BIN, clean_environment, end_processes_in, processes_in
 from tests.support.model import Reply, call
 from tests.support.terminal import Terminal
 
@@ -57,6 +59,7 @@ def user(tmp_path, model):
         process.communicate()
     with user.home.turn():
         user.home.stop()
+    end_processes_in(tmp_path)
 
 
 def test_commands_share_one_stack_that_the_last_of_them_stops(user, model):
@@ -80,6 +83,16 @@ def test_commands_share_one_stack_that_the_last_of_them_stops(user, model):
     assert stat.S_IMODE(user.home.folder.stat().st_mode) == 0o700
     for secret in ("token", "secret_key"):
         assert stat.S_IMODE((user.home.folder / secret).stat().st_mode) == 0o600
+
+
+def test_ctrl_c_ends_the_command_before_an_on_demand_stack_stops(user, model):
+    require("bwrap" if sys.platform == "linux" else "sandbox-exec")
+    model.script = lambda _: call("bash", command="touch started; sleep 60")
+    asking = user.start("ask", "go")
+    until((user.project / "started").exists, "the command starts", 100)
+    asking.send_signal(signal.SIGINT)
+    assert asking.wait(60) == 130
+    until(lambda: not processes_in(user.folder), "every process ends")
 
 
 def test_an_on_demand_stack_ends_when_its_client_is_killed(user, model):
