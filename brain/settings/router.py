@@ -1,7 +1,47 @@
 """The `router` section of the settings."""
 
-from brain.settings.base import Section
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, PositiveInt
+
+from brain.settings.base import Limits, Section
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("name a time zone such as Europe/Paris or UTC") from None
+    return name
+
+
+TimeZone = Annotated[str, Field(max_length=100), AfterValidator(_zone)]
+
+
+class Route(Section):
+    router: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    channel: str = "*"
+    thread: str = "*"
+    """A pattern such as `owner/repo#*`, for the channel's own name of the thread."""
 
 
 class RouterSettings(Section):
-    pass
+    slots: PositiveInt = 8
+    """Tasks that each Router runs at once. One that waits for a device or a person takes none."""
+    batch: PositiveInt = 50
+    """The most cards that a Router is given in one step."""
+    routes: list[Route] = []
+    """The first that matches a trigger names its Router; otherwise that is `main`."""
+    observe: list[str] = []
+    """Channels whose triggers are judged and recorded, and never acted on or answered."""
+    time_zone: TimeZone = "UTC"
+    """For the times on cards, and for schedules that name none."""
+    home_thread: str | None = None
+    """Where to answer a channel that cannot send, such as a calendar; `longarm chat` by default."""
+    replies_an_hour: PositiveInt = 20
+    """On one thread of an outside channel, so that two bots cannot talk for ever."""
+    task_budget: Limits | None = None
+    """For each task."""
+    silent_budget: Limits = Limits(tokens=500_000, steps=30)
+    """For each speculative task."""

@@ -9,6 +9,8 @@ from session_store.values import Json, Value, label
 
 API = "api"
 """The channel of `longarm chat`, the console and the HTTP API."""
+SCHEDULE = "schedule"
+"""The channel on which schedules fire."""
 MAX_THREAD_ID = 250
 
 Trust = Literal["allowed", "stranger", "unproven"]

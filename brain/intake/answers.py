@@ -1,0 +1,62 @@
+"""Approvals that a person answers in chat. Code matches the answer; no model sees it."""
+
+import re
+from dataclasses import dataclass
+
+from session_store import approvals
+from session_store.agent.incoming import Incoming
+from session_store.approvals import Approval
+from session_store.database import Tx
+from session_store.errors import NotFound
+from session_store.ids import derived_id
+
+MAX_PENDING = 1000
+
+_ANSWER = re.compile(
+    r"\s*(?:<?@\S+\s+)?`?(approve|deny)\s+`?([0-9a-f]{8}|job_\w{1,40}-\d{1,9})[`.!\s]*", re.I
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    approves: bool
+    approval: Approval | None
+
+
+def code(approval: str) -> str:
+    """Short enough to type on a phone."""
+    return derived_id("code", approval)[-8:]
+
+
+async def read(tx: Tx, event: Incoming) -> Answer | None:
+    if not event.can_approve or event.trust != "allowed" or event.drop:
+        return None
+    if not (match := _ANSWER.fullmatch(event.text[:200])):
+        return None
+    pending = await approvals.pending(tx, "", MAX_PENDING)
+    meant = next((a for a in pending if match[2].lower() in (a.id, code(a.id))), None)
+    return Answer(match[1].lower() == "approve", meant)
+
+
+async def act(tx: Tx, answer: Answer, author: str) -> str:
+    """Returns what to tell the person."""
+    gone = "No such approval is pending. It may have been answered, or expired."
+    if (approval := answer.approval) is None:
+        return gone
+    try:
+        if not answer.approves:
+            await approvals.deny(tx, approval, f"{author}, in chat")
+            return "Denied."
+        if approval.approvers:
+            return needs_signature(approval)
+        await approvals.approve(tx, approval, b"")
+    except NotFound:
+        return gone
+    return "Approved."
+
+
+def needs_signature(approval: Approval) -> str:
+    return (
+        f"{approval.device} accepts only signed approvals. "
+        f"Run `longarm approvals approve {approval.id}` where your key is."
+    )

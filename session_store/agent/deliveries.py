@@ -1,0 +1,49 @@
+"""Which task was given which trigger, and whether it has read it."""
+
+from collections.abc import Sequence
+
+from session_store.database import Tx
+
+WITH_BRIEF = 0
+"""The seq of the trigger that a task starts from, which is never unread."""
+
+
+async def record(tx: Tx, given: Sequence[tuple[str, str, int | None]]) -> None:
+    """Task, trigger and seq, which is None until a queued task starts."""
+    await tx.execute(
+        """INSERT INTO deliveries SELECT * FROM unnest($1::text[], $2::text[], $3::integer[])
+        ON CONFLICT (task, trigger) DO UPDATE SET seq = excluded.seq""",
+        *zip(*given, strict=True),
+    )
+
+
+async def unread(tx: Tx, task: str, session: str) -> list[str]:
+    rows = await tx.rows(
+        """SELECT trigger FROM deliveries d WHERE task = $1
+            AND (seq IS NULL OR EXISTS (SELECT FROM inbox WHERE session = $2 AND seq = d.seq))""",
+        task,
+        session,
+    )
+    return [row["trigger"] for row in rows]
+
+
+async def take_back(tx: Tx, task: str, triggers: Sequence[str]) -> list[str]:
+    """Returns those that the task had, and that no other task has."""
+    rows = await tx.rows(
+        """WITH taken AS (
+            DELETE FROM deliveries WHERE task = $1 AND trigger = ANY ($2) RETURNING trigger)
+        SELECT trigger FROM taken t
+        WHERE NOT EXISTS (SELECT FROM deliveries WHERE trigger = t.trigger AND task <> $1)""",
+        task,
+        triggers,
+    )
+    return [row["trigger"] for row in rows]
+
+
+async def tasks_of(tx: Tx, triggers: Sequence[str]) -> dict[str, list[str]]:
+    rows = await tx.rows(
+        """SELECT trigger, array_agg(task ORDER BY task) FROM deliveries WHERE trigger = ANY ($1)
+        GROUP BY trigger""",
+        triggers,
+    )
+    return {row[0]: row[1] for row in rows}

@@ -1,0 +1,204 @@
+"""Triggers: each outside event, where it went, and why."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from session_store.agent.incoming import Incoming, thread_id
+from session_store.agent.routers import Router
+from session_store.agent.search import fold
+from session_store.database import Row, Tx
+from session_store.errors import NotFound
+from session_store.ids import derived_id
+from session_store.values import label
+
+PREVIEW = 160
+
+Route = Literal["router", "direct", "dropped"]
+Outcome = Literal["started", "attached", "stopped", "ignored", "answered", "observed", "undecided"]
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    id: str
+    created_at: datetime
+    thread: str
+    router: str | None
+    route: Route
+    why: str
+    observe: bool
+    event: Incoming
+    outcome: Outcome | None = None
+    rule: str | None = None
+    tries: int = 0
+    """How often its Router has been shown it."""
+
+    @property
+    def trusted(self) -> bool:
+        return self.event.trust == "allowed"
+
+    @property
+    def related(self) -> list[str]:
+        return [thread_id(self.event.channel, name) for name in self.event.related]
+
+
+_SELECT = """SELECT id, created_at, thread, router, route, why, observe, event, outcome, rule, tries
+    FROM triggers t """
+_UNDECIDED = "route = 'router' AND outcome IS NULL"
+_SEEN = "NOT EXISTS (SELECT FROM inbox WHERE session = $2 AND seq = t.seq)"
+
+
+def _trigger(row: Row) -> Trigger:
+    return Trigger(**{**dict(row), "event": Incoming.model_validate_json(row["event"])})
+
+
+def key_of(event: Incoming) -> str:
+    return derived_id("key", event.channel, event.key)
+
+
+async def add(tx: Tx, triggers: Sequence[Trigger]) -> set[str]:
+    """Returns the ids of those whose events are new."""
+    columns = (
+        (
+            *(t.id, key_of(e), t.thread, thread_id(e.channel, e.conversation or e.thread)),
+            *(t.trusted, t.router, t.route, label(t.why, 500), t.observe, e.stored()),
+            label(f"{e.author}: {e.text[: PREVIEW * 4]}", PREVIEW),
+            fold(f"{e.author} {e.text}") if t.router else "",
+        )
+        for t in triggers
+        for e in [t.event]
+    )
+    rows = await tx.rows(
+        """INSERT INTO triggers (id, key, thread, place, trusted, router, route, why, observe,
+            event, preview, folded)
+        SELECT id, key, thread, place, trusted, router, route, why, observe, event::json, preview,
+            folded
+        FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::boolean[], $6::text[],
+            $7::text[], $8::text[], $9::boolean[], $10::text[], $11::text[], $12::text[])
+            g (id, key, thread, place, trusted, router, route, why, observe, event, preview, folded)
+        ON CONFLICT (key) DO NOTHING RETURNING id""",
+        *zip(*columns, strict=True),
+    )
+    return {row["id"] for row in rows}
+
+
+async def by_keys(tx: Tx, keys: Iterable[str]) -> dict[str, Trigger]:
+    found = map(_trigger, await tx.rows(_SELECT + "WHERE key = ANY ($1)", list(keys)))
+    return {key_of(trigger.event): trigger for trigger in found}
+
+
+async def by_ids(tx: Tx, ids: Iterable[str]) -> list[Trigger]:
+    rows = await tx.rows(_SELECT + "WHERE id = ANY ($1) ORDER BY serial", list(ids))
+    return [_trigger(row) for row in rows]
+
+
+async def get(tx: Tx, id_: str) -> Trigger:
+    for trigger in await by_ids(tx, [id_]):
+        return trigger
+    raise NotFound(f"There is no trigger {id_}.")
+
+
+async def page(
+    tx: Tx, after: str, limit: int, *, thread: str | None = None, newest: bool = False
+) -> list[Trigger]:
+    rows = await tx.rows(
+        f"""{_SELECT} WHERE serial > coalesce((SELECT serial FROM triggers WHERE id = $1), 0)
+            AND {"thread = $3" if thread else "$3::text IS NULL"}
+        ORDER BY serial {"DESC" if newest else ""} LIMIT $2""",
+        after,
+        limit,
+        thread or None,
+    )
+    return [_trigger(row) for row in (reversed(rows) if newest else rows)]
+
+
+async def shown(tx: Tx, ids: Sequence[str], seqs: Sequence[int]) -> None:
+    await tx.execute(
+        """UPDATE triggers t SET seq = g.seq, tries = tries + 1
+        FROM unnest($1::text[], $2::integer[]) g (id, seq) WHERE t.id = g.id AND t.id = ANY ($1)""",
+        ids,
+        seqs,
+    )
+
+
+async def reroute(tx: Tx, trigger: Trigger) -> None:
+    await tx.execute(
+        """UPDATE triggers SET route = $2, router = $3, why = $4, outcome = NULL, tries = 0
+        WHERE id = $1""",
+        trigger.id,
+        trigger.route,
+        trigger.router,
+        label(trigger.why, 500),
+    )
+
+
+async def decide(
+    tx: Tx, ids: Sequence[str], outcome: Outcome, why: str, rule: str | None = None
+) -> None:
+    await tx.execute(
+        """UPDATE triggers SET outcome = $2, why = $3, rule = $4,
+            observe = observe OR $2 = 'observed'
+        WHERE id = ANY ($1)""",
+        ids,
+        outcome,
+        label(why, 500),
+        rule,
+    )
+
+
+async def undecided(tx: Tx, router: Router, thread: str | None = None) -> list[Trigger]:
+    """Those that the Router has been shown, and has left."""
+    rows = await tx.rows(
+        f"""{_SELECT} WHERE router = $1 AND {_UNDECIDED} AND {_SEEN}
+            AND thread = coalesce($3, thread) ORDER BY serial""",
+        router.name,
+        router.session,
+        thread,
+    )
+    return [_trigger(row) for row in rows]
+
+
+async def backlog(tx: Tx, router: str) -> int:
+    count: int = await tx.value(
+        f"SELECT count(*) FROM triggers WHERE router = $1 AND {_UNDECIDED}", router
+    )
+    return count
+
+
+async def awaiting_decision(tx: Tx, threads: Sequence[str]) -> set[str]:
+    """Those of the threads that may be about to get a subscriber."""
+    rows = await tx.rows(
+        f"SELECT thread FROM triggers WHERE thread = ANY ($1) AND {_UNDECIDED}", threads
+    )
+    return {row["thread"] for row in rows}
+
+
+async def is_observed(tx: Tx, router: str, thread: str) -> bool:
+    """Whether the last thing that the Router got from this thread was only to be observed."""
+    return bool(
+        await tx.value(
+            """SELECT observe FROM triggers WHERE thread = $2 AND router = $1
+            ORDER BY serial DESC LIMIT 1""",
+            router,
+            thread,
+        )
+    )
+
+
+async def take_untold(tx: Tx, router: str, limit: int) -> list[Trigger]:
+    """The latest direct triggers that the Router has not heard of. It then counts as told."""
+    rows = await tx.rows(
+        f"""
+        WITH untold AS (
+            SELECT id, serial FROM triggers WHERE router = $1 AND route = 'direct'
+                AND serial > (SELECT told FROM routers WHERE name = $1)
+            ORDER BY serial DESC LIMIT $2),
+        marked AS (
+            UPDATE routers SET told = (SELECT max(serial) FROM untold)
+            WHERE name = $1 AND EXISTS (TABLE untold))
+        {_SELECT} WHERE id = ANY (ARRAY(SELECT id FROM untold)) ORDER BY serial""",
+        router,
+        limit,
+    )
+    return [_trigger(row) for row in rows]
