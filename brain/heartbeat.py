@@ -14,7 +14,7 @@ import structlog
 
 from session_store import leases
 from session_store.bus import Bus
-from session_store.database import Database
+from session_store.database import Database, end_stalled
 from session_store.errors import Unavailable
 
 HUNG_SECONDS = 60
@@ -54,12 +54,11 @@ class Heartbeat:
             try:
                 async with asyncio.timeout(leases.LEASE_SECONDS):
                     self._loop.call_soon_threadsafe(self._heard, await self._renew(db))
-                    if freed := await db.run(leases.reap, self._bus.replica):
-                        log.warning("took over from a dead worker", sessions=len(freed))
+                    await self._clear_up(db)
             except (Unavailable, TimeoutError) as error:
                 self._loop.call_soon_threadsafe(self._heard, self._bus.others)
                 if not failing:
-                    log.warning("the database is unavailable", error=str(error))
+                    log.warning("the database is unavailable", error=str(error) or "no answer")
                 failing = True
             else:
                 if failing:
@@ -69,6 +68,12 @@ class Heartbeat:
 
     async def _renew(self, db: Database) -> dict[str, list[str]]:
         return await db.run(leases.renew, self._bus.replica, self.roles, self._version)
+
+    async def _clear_up(self, db: Database) -> None:
+        if ended := await db.run(end_stalled):
+            log.warning("ended stalled transactions", transactions=ended)
+        if freed := await db.run(leases.reap, self._bus.replica):
+            log.warning("took over from a dead worker", sessions=len(freed))
 
     def _heard(self, others: dict[str, list[str]]) -> None:
         self._turned_at = time.monotonic()

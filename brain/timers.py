@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import structlog
 
-from session_store import access, due, inbox, jobs, leases, topics
+from session_store import access, devices, due, inbox, jobs, leases, topics
 from session_store.bus import Bus
 from session_store.database import Database
 from session_store.due import Due
@@ -83,6 +83,12 @@ async def ring_alarm(db: Database, item: Due) -> None:
     async with db.transaction() as tx:
         with suppress(NotFound):
             await inbox.deliver(tx, item.key, inbox.Alarm(seq=item.data["seq"]))
+        await due.finish(tx, item)
+
+
+async def cancel_stragglers(db: Database, item: Due) -> None:
+    async with db.transaction() as tx:
+        await devices.cancel_stragglers(tx, item.key)
         await due.finish(tx, item)
 
 

@@ -19,8 +19,12 @@ Publish = Callable[[str, str], None]
 
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 20
-# Below the lease, so that a frozen replica's locks are gone before its sessions are taken over.
-_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 2000"
+TIDY_SECONDS = 1
+"""A connection that takes longer to roll back or cancel is dropped, and another is opened."""
+STALL_MS = 2000
+"""Below the lease, so that a frozen replica's locks are gone before its sessions are taken over."""
+APPLICATION = "longarm"
+_BEGIN = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = {STALL_MS}"
 
 OUTAGES = (
     OSError,
@@ -32,6 +36,8 @@ OUTAGES = (
     asyncpg.TransactionRollbackError,
     asyncpg.InvalidTransactionStateError,
 )
+# After these, the other pooled connections may also lead to a server that is gone or demoted.
+_FAILOVER = (TimeoutError, asyncpg.ReadOnlySQLTransactionError)
 
 
 @contextmanager
@@ -86,6 +92,24 @@ async def connect(url: str) -> "asyncpg.Connection[Row]":
         ) from error
 
 
+async def end_stalled(tx: Tx) -> int:
+    """Ends the connections that hold locks while they wait for a replica. Returns how many.
+
+    Postgres's idle timeout does not run between preparing a statement and executing it, nor while
+    an answer goes unread, so a replica that froze or was cut off there would never let go.
+    """
+    rows = await tx.rows(
+        """
+        SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE application_name = $1 AND datname = current_database() AND backend_xid IS NOT NULL
+            AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+            AND state_change < now() - $2 * interval '1 millisecond' AND usename = current_user""",
+        APPLICATION,
+        STALL_MS,
+    )
+    return len(rows)
+
+
 async def _leave_as_is(_: object) -> None:
     """No statement changes a connection's settings, so handing one back needs no round trip."""
 
@@ -119,6 +143,7 @@ class Database:
             timeout=CONNECT_SECONDS,
             command_timeout=STATEMENT_SECONDS,
             statement_cache_size=0 if pooled else 200,
+            server_settings={"application_name": APPLICATION},
             reset=_leave_as_is,
         )
         return cls(url, pool, pooled)
@@ -133,13 +158,18 @@ class Database:
     async def connection(self) -> AsyncIterator[Tx]:
         """For reads, and for a write that is one statement."""
         with _outages((*OUTAGES, asyncpg.PostgresError)):
-            connection = await self._pool.acquire()
+            async with asyncio.timeout(STATEMENT_SECONDS):
+                connection = await self._pool.acquire()
         tx = Tx(connection)
         try:
             yield tx
+        except Unavailable as error:
+            if isinstance(error.__cause__, _FAILOVER):
+                await self._pool.expire_connections()
+            raise
         finally:
             with suppress(*OUTAGES):  # the pool has then dropped the connection
-                await self._pool.release(connection)
+                await self._pool.release(connection, timeout=TIDY_SECONDS)
         for topic, payload in tx.hints:
             self.publish(topic, payload)
 
@@ -151,8 +181,9 @@ class Database:
                 await tx.execute(_BEGIN)
                 yield tx
             except BaseException:
-                with suppress(Unavailable):
-                    await tx.execute("ROLLBACK")
+                with suppress(Unavailable, TimeoutError):
+                    async with asyncio.timeout(TIDY_SECONDS):
+                        await tx.execute("ROLLBACK")
                 raise
             await tx.execute("COMMIT")
 

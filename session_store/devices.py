@@ -5,10 +5,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from session_store import jobs, topics
+from session_store import due, jobs, topics
 from session_store.database import Tx
 from session_store.errors import Conflict, NotFound
 from session_store.values import Json
+
+REVOKED = "device.revoked"
+"""The kind of the `due` row that calls for `cancel_stragglers`."""
+STRAGGLER_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,26 +77,38 @@ async def revoke(tx: Tx, name: str) -> None:
     await tx.execute("DELETE FROM pairings WHERE name = $1 AND used_by IS NULL", name)
     out = await _open_jobs(tx, name, ("sent", "running"))
     await jobs.end(tx, out, "unknown", "Its device was revoked, so it may or may not have run.")
-    unsent = await _open_jobs(tx, name, ("queued", "asking"))
-    await jobs.end(tx, unsent, "cancelled", "Its device was revoked. It never started.")
+    await _cancel_unsent(tx, name)
+    await due.schedule(tx, REVOKED, name, STRAGGLER_SECONDS)
+
+
+async def cancel_stragglers(tx: Tx, name: str) -> None:
+    """Jobs are added without the device's lock, so some may have committed after its revocation."""
+    await jobs.lock(tx, list(await _open_jobs(tx, name, ("queued",))))
+    if await tx.value("SELECT key IS NULL FROM devices WHERE name = $1", name):
+        await _cancel_unsent(tx, name)
 
 
 async def connect(
     tx: Tx, key: str, gateway: str, store: str, description: Json, reported: Collection[str]
 ) -> int:
-    """Returns the new epoch. `reported` are the jobs that the device has just spoken of."""
+    """Returns the new epoch. `reported` are the jobs that the device has just spoken of.
+
+    Silence about a running job proves nothing, since a gateway that stalled may bring an old
+    greeting. The device is asked instead, by a stop that leaves a started job alone.
+    """
     name = await name_of(tx, key)
     await jobs.lock(tx, list(await _open_jobs(tx, name, ("sent", "running"))))
     await _cut(tx, name)
-    same_store = await tx.value("SELECT store = $2 FROM devices WHERE name = $1", name, store)
-    out = await _open_jobs(tx, name, ("sent", "running"))
-    lost = [
-        id_
-        for id_, state in out.items()
-        if not same_store or (state == "running" and id_ not in reported)
-    ]
-    why = "The device lost its record of it, so it may or may not have run."
-    await jobs.end(tx, lost, "unknown", why)
+    if await tx.value("SELECT store = $2 FROM devices WHERE name = $1", name, store):
+        await tx.execute(
+            """UPDATE jobs SET stop = coalesce(stop, 'expired')
+            WHERE device = $1 AND state = 'running' AND id <> ALL ($2)""",
+            name,
+            list(reported),
+        )
+    else:
+        why = "The device lost its record of it, so it may or may not have run."
+        await jobs.end(tx, await _open_jobs(tx, name, ("sent", "running")), "unknown", why)
     epoch: int | None = await tx.value(
         """UPDATE devices SET gateway = $2, store = $3, description = $4, last_seen = now()
         WHERE key = $1 RETURNING epoch""",
@@ -161,6 +177,11 @@ async def _cut(tx: Tx, name: str) -> None:
     if gateway:
         tx.hint(topics.gateway(gateway), name)
     tx.hint(topics.DEVICES)
+
+
+async def _cancel_unsent(tx: Tx, name: str) -> None:
+    unsent = await _open_jobs(tx, name, ("queued", "asking"))
+    await jobs.end(tx, unsent, "cancelled", "Its device was revoked. It never started.")
 
 
 async def _open_jobs(tx: Tx, name: str, states: tuple[str, ...]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from typing import Protocol
@@ -14,6 +15,8 @@ Listener = Callable[[str], None]
 MAX_UNSENT = 10_000
 WORKERS_WOKEN = 2
 RETRY_SECONDS = 1.0
+PING_SECONDS = 2.0
+ANSWER_SECONDS = 5.0
 
 log = structlog.get_logger()
 
@@ -24,7 +27,8 @@ class Link(Protocol):
     async def listen(self, topics: Sequence[str]) -> None: ...
     async def unlisten(self, topics: Sequence[str]) -> None: ...
     async def send(self, messages: Sequence[tuple[str, str]]) -> None: ...
-    async def ping(self) -> None: ...
+    async def ping(self) -> None:
+        """Returns once the side that listens has had an answer."""
 
 
 Dial = Callable[[Callable[[str, str], None]], AbstractAsyncContextManager[Link]]
@@ -74,7 +78,8 @@ class Bus:
                 self.publish(topics.worker(worker))
             return
         self._deliver(topic, payload)
-        if self.others and topic not in self._own and len(self._unsent) < MAX_UNSENT:
+        leaves = self.connected and self.others and topic not in self._own
+        if leaves and len(self._unsent) < MAX_UNSENT:
             self._unsent.append((topic, f"{self.replica} {payload}"))
             self._pending.set()
 
@@ -84,11 +89,15 @@ class Bus:
         while self._dial:
             try:
                 async with self._dial(self._hear) as link:
+                    if warned:
+                        log.info("the bus is back")
                     self.connected, warned = True, False
                     await self._serve(link)
             except Exception as error:
                 if not warned:
-                    log.warning("the bus is down; polling until it returns", error=str(error))
+                    cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+                    why = str(cause) or "no answer"
+                    log.warning("the bus is down; polling until it returns", error=why)
                 self.connected, warned = False, True
                 await asyncio.sleep(RETRY_SECONDS)
                 self._unsent.clear()
@@ -96,6 +105,7 @@ class Bus:
     async def _serve(self, link: Link) -> None:
         listened: set[str] = set()
         self._changed = set(self._listeners)
+        ping_at = time.monotonic() + PING_SECONDS
         while True:
             self._pending.clear()
             changed, self._changed = self._changed, set()
@@ -103,19 +113,20 @@ class Bus:
             added = [t for t in changed if t in self._listeners and t not in listened]
             removed = [t for t in changed if t not in self._listeners and t in listened]
             listened = listened.union(added).difference(removed) if changed else listened
-            async with asyncio.timeout(5):
+            async with asyncio.timeout(ANSWER_SECONDS):
                 if unsent:
                     await link.send(unsent)
                 if added:
                     await link.listen(added)
                 if removed:
                     await link.unlisten(removed)
-                if not (unsent or changed):
+                if time.monotonic() >= ping_at:  # sending proves nothing about hearing
                     await link.ping()
+                    ping_at = time.monotonic() + PING_SECONDS
             for topic in added if self.others else ():
                 self._deliver(topic, "")
             with suppress(TimeoutError):
-                async with asyncio.timeout(2):
+                async with asyncio.timeout(ping_at - time.monotonic()):
                     await self._pending.wait()
 
     def _change(self, topic: str) -> None:

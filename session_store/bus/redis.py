@@ -9,6 +9,8 @@ from redis.asyncio.client import PubSub
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
+from session_store.bus import ANSWER_SECONDS
+
 _PREFIX = "longarm:"
 
 
@@ -16,6 +18,7 @@ class RedisLink:
     def __init__(self, client: Redis, subscription: PubSub) -> None:
         self._client = client
         self._subscription = subscription
+        self._answered = asyncio.Event()
 
     async def listen(self, topics: Sequence[str]) -> None:
         await self._subscription.subscribe(*(_PREFIX + topic for topic in topics))
@@ -30,16 +33,20 @@ class RedisLink:
         await pipeline.execute()
 
     async def ping(self) -> None:
-        await self._client.ping()
+        self._answered.clear()
+        await self._subscription.ping()
+        await self._answered.wait()
+
+    async def receive(self, hear: Callable[[str, str], None]) -> None:
+        while True:
+            message = await self._subscription.get_message(True, timeout=None)
+            self._answered.set()
+            if message and message["type"] == "message":
+                hear(message["channel"].removeprefix(_PREFIX), message["data"])
 
 
 @asynccontextmanager
 async def dial(url: str, hear: Callable[[str, str], None]) -> AsyncIterator[RedisLink]:
-    async def receive() -> None:
-        while True:
-            if message := await subscription.get_message(True, timeout=None):
-                hear(message["channel"].removeprefix(_PREFIX), message["data"])
-
     async with (
         Redis.from_url(
             url,
@@ -51,7 +58,8 @@ async def dial(url: str, hear: Callable[[str, str], None]) -> AsyncIterator[Redi
         client.pubsub() as subscription,
         asyncio.TaskGroup() as tasks,
     ):
-        async with asyncio.timeout(5):
+        async with asyncio.timeout(ANSWER_SECONDS):
             await subscription.subscribe(_PREFIX)  # reading needs a subscription
-        tasks.create_task(receive())
-        yield RedisLink(client, subscription)
+        link = RedisLink(client, subscription)
+        tasks.create_task(link.receive(hear))
+        yield link
