@@ -14,7 +14,7 @@ from tests.support.waiting import until
 class PostgresServer(Postgres):
     """Also listens on loopback. It does not sync, which matters only if the machine crashes."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **changes):
         self.port = free_port()
         settings = {
             "listen_addresses": "127.0.0.1",
@@ -23,7 +23,7 @@ class PostgresServer(Postgres):
             "full_page_writes": "off",
             "max_connections": 300,
         }
-        super().__init__(folder, PROGRAMS, settings)
+        super().__init__(folder, PROGRAMS, settings | changes)
         self._numbers = itertools.count(1)
         self._psql = self.tools() / "psql"
 
