@@ -27,7 +27,7 @@ from brain.plugins import Registry
 from brain.services import Services
 from brain.settings import Settings
 from brain.vault import Vault
-from session_store import due, leases, topics
+from session_store import devices, due, leases, topics
 from session_store.bus import Bus, Dial, postgres
 from session_store.database import Database
 from session_store.errors import StoreError, Unavailable
@@ -111,6 +111,7 @@ async def assembled(settings: Settings) -> AsyncIterator[tuple[Registry, Runtime
         registry = Registry(Services(settings, db, bus, directory))
         await exits.enter_async_context(registry.exits)
         registry.add_timer(ALARM, partial(timers.ring_alarm, db))
+        registry.add_timer(devices.REVOKED, partial(timers.cancel_stragglers, db))
         registry.add_timer("housekeeping", partial(timers.keep_house, db), start=[""])
         registry.load(BUILT_IN)
 

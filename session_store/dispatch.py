@@ -53,12 +53,13 @@ async def exchange(
 async def needing_attention(tx: Tx, gateway: str, epochs: Mapping[str, int]) -> list[str]:
     """The poll behind the hints: devices with something to be told, or a superseded stream.
 
-    It also clears presence that an outage left behind when a stream ended.
+    It also clears presence that an outage left behind when a stream ended. The epoch rises with
+    it: a stream that began while this statement was held up then ends, and is dialled again.
     """
     rows = await tx.rows(
         """
         WITH stale AS (
-            UPDATE devices SET gateway = NULL, last_seen = now()
+            UPDATE devices SET gateway = NULL, epoch = epoch + 1, last_seen = now()
             WHERE gateway = $1 AND name <> ALL ($2) AND last_seen < now() - interval '2 seconds')
         SELECT c.name FROM unnest($2::text[], $3::integer[]) c (name, epoch)
         JOIN devices d ON d.name = c.name

@@ -162,7 +162,7 @@ BEGIN
             UPDATE jobs SET state = 'running', stop = nullif(stop, 'expired'),
                 due_at = CASE WHEN NOT detached
                     THEN now() + make_interval(secs => foreground_seconds) END
-            WHERE id = r.job AND state = 'sent';
+            WHERE id = r.job AND (state = 'sent' OR state = 'running' AND stop = 'expired');
         ELSIF r.state IN ('queued', 'asking') THEN
             -- Not started. If a stop is on its way, the answer to that ends the job.
             UPDATE jobs SET state = r.state, ask_reason = r.reason,
@@ -170,6 +170,10 @@ BEGIN
                 signature = CASE WHEN r.state = 'queued' THEN signature END
             WHERE id = r.job AND state = 'sent' AND delivery = r.delivery AND stop IS NULL;
         ELSE
+            -- It did start, so a device that says otherwise has lost its receipt.
+            IF r.state = 'expired' AND (SELECT state FROM jobs WHERE id = r.job) = 'running' THEN
+                r.state := 'unknown';
+            END IF;
             endings := endings || r;
             CONTINUE;
         END IF;
