@@ -1,6 +1,7 @@
 """`longarm ask`."""
 
 import asyncio
+import os
 import sys
 from contextlib import suppress
 from typing import Annotated
@@ -35,8 +36,10 @@ async def ask(
 ) -> None:
     """The answer goes to stdout and progress to stderr. It exits with 0 only if the turn
     completed. Ctrl-C cancels the turn."""
-    if text == "-":
-        text = sys.stdin.buffer.read(MAX_BODY_BYTES + 1).decode("utf-8-sig", errors="replace")
+    given = sys.stdin.buffer.read(MAX_BODY_BYTES + 1) if text == "-" else os.fsencode(text)
+    if len(given) > MAX_BODY_BYTES:
+        raise Failure(f"The text is over {MAX_BODY_BYTES >> 20} MB. Name a file to read instead.")
+    text = given.decode("utf-8-sig", errors="replace")
     if not text.strip():
         raise Failure('There is nothing to ask. Try: longarm ask "why do the tests fail?"')
     async with connect("stack" if model else "model") as connection:

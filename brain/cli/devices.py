@@ -1,5 +1,6 @@
 """`longarm devices`."""
 
+import re
 import shlex
 from typing import Annotated, Literal
 
@@ -11,7 +12,8 @@ from brain.cli.keys import load_key
 from brain.cli.listing import AsJson, group, show_list
 from brain.cli.terminal import note, say
 from brain.client.transport import is_loopback
-from brain.schemas import Device
+from brain.failure import Failure
+from brain.schemas import DEVICE_NAME, Device
 from brain.settings import split_address
 from protos.approval import encode_key
 
@@ -49,6 +51,8 @@ async def pair(
     ] = "workspace",
 ) -> None:
     """Print the line to paste on the new device. It installs, pairs and starts the daemon."""
+    if not re.fullmatch(DEVICE_NAME, name):
+        raise Failure("A device's name is up to 63 letters, digits, dots and dashes, as in my-mac.")
     async with connect("server") as connection:
         key = load_key(connection.home)
         pairing = await connection.client.create_pairing(name)

@@ -1,5 +1,6 @@
 """`longarm jobs`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -79,7 +80,8 @@ async def cancel(id: str) -> None:
 def show_outcome(job: Job) -> int:
     """Prints an ended job's output and returns its exit code. Raises Failure if it has none."""
     if job.state == "done" and job.exit_code is not None:
-        say(job.output, end="")
+        is_mid_line = job.output[-1:] not in ("", "\n")
+        say(job.output, end="\n" if is_mid_line and sys.stdout.isatty() else "")
         if job.truncated:
             note(f"The middle of {job.output_bytes:,} bytes of output is left out.")
         return job.exit_code if job.exit_code >= 0 else 128 - job.exit_code

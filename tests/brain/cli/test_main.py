@@ -35,6 +35,7 @@ def test_every_command_explains_itself(longarm, command):
         (["serve", "--roles", "api,wroker"], {}, "wroker"),
         (["up", "--public", "https://example.org"], {}, "--public"),
         (["up", "--trust", "some"], {}, "read-only"),
+        (["devices", "pair", "my mac"], {}, "letters, digits"),
         (["resume"], {}, "--all"),
         (["tokens", "new", "ci", "--scopes", "all"], {}, "no scope 'all'"),
         (["jobs"], {}, "longarm up"),

@@ -1,0 +1,1 @@
+"""A package, so that the shared deployment ends with these tests."""
