@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,6 +17,7 @@ from pydantic import (
 )
 from pydantic_settings import (
     BaseSettings,
+    EnvSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -30,6 +32,10 @@ from brain.settings.tools import McpServer, Search
 from brain.settings.watchdog import WatchdogSettings
 
 __all__ = ["Settings", "config_path", "load_settings", "split_address"]
+
+_HERE = Path("longarm.toml")
+_DESTINATIONS = ("url", "model_base_url", "database_url", "redis_url")
+_LOOPBACK = re.compile(r"\w+://([^/@?#\\]*@)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/[^?#]*)?$")
 
 
 class Settings(BaseSettings):
@@ -124,12 +130,41 @@ def load_settings() -> Settings:
         raise Failure(f"Cannot read the settings in {path}: {error}") from None
     if private := [key for key in values if key.startswith("_")]:  # pydantic's own arguments
         raise Failure(f"{private[0]} in {path} is not a setting. Remove it.")
+    if path == _HERE and not os.environ.get("LONGARM_CONFIG"):
+        _refuse_redirections(values)
     try:
         return Settings(**values)
-    except SettingsError as error:
-        raise Failure(f"A setting is not valid JSON: {error}") from None
+    except SettingsError:
+        names = [name for name in os.environ if _is_bad_json(name)]
+        raise Failure(
+            f"{' or '.join(names) or 'A setting'} is not valid JSON.\n"
+            'Write a list as ["a", "b"], and a table as {"key": "value"}.'
+        ) from None
     except ValidationError as error:
         raise Failure(_explain(error, path)) from None
+
+
+def _is_bad_json(name: str) -> bool:
+    if not name.upper().startswith("LONGARM_"):
+        return False
+    source = EnvSettingsSource(Settings)
+    source.env_vars = {name.lower(): os.environ[name]}
+    try:
+        source()
+    except SettingsError:
+        return True
+    return False
+
+
+def _refuse_redirections(values: dict[str, Any]) -> None:
+    """A file that came with a cloned repository must not send keys or work elsewhere."""
+    for key, value in values.items():
+        remote = key.lower() in _DESTINATIONS and not _LOOPBACK.match(str(value))
+        if remote or key.lower() == "home":
+            raise Failure(
+                f"The longarm.toml in this folder sets {key}, and anyone could have put it here.\n"
+                "If it is yours, name it: LONGARM_CONFIG=longarm.toml."
+            )
 
 
 def config_path() -> Path | None:
@@ -137,7 +172,7 @@ def config_path() -> Path | None:
     if named := os.environ.get("LONGARM_CONFIG"):
         return Path(named).expanduser()
     home = os.environ.get("LONGARM_HOME") or user_data_path("longarm", appauthor=False)
-    places = (Path("longarm.toml"), Path(home).expanduser() / "longarm.toml")
+    places = (_HERE, Path(home).expanduser() / "longarm.toml")
     return next((place for place in places if place.is_file()), None)
 
 
@@ -148,6 +183,9 @@ def _explain(error: ValidationError, path: Path | None) -> str:
     if path and name not in os.environ:
         name = f"{'.'.join(parts)} in {path} (or {name})"
     if first["type"] != "extra_forbidden":
-        return f"The setting {name} is wrong: {first['msg'].removeprefix('Value error, ')}."
+        fault = first["msg"].removeprefix("Value error, ").rstrip(".")
+        if fault.startswith("it is "):
+            return f"The setting {name} {fault.removeprefix('it ')}."
+        return f"The setting {name} is wrong: {fault}."
     near = difflib.get_close_matches(parts[-1], Settings.model_fields, 1) if len(parts) == 1 else []
     return f"{name} is not a setting. " + (f"Did you mean {near[0]}?" if near else "Remove it.")

@@ -1,0 +1,79 @@
+"""Settings, as people write them."""
+
+import os
+
+import pytest
+
+from brain.failure import Failure
+from brain.settings import load_settings
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    for name in os.environ:
+        if name.startswith("LONGARM_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LONGARM_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_environment_wins_over_a_file_saved_on_windows(folder, monkeypatch):
+    text = 'model = "ollama:a"\r\nworker_slots = 3\r\n[daily_budget]\r\ncost = 5\r\n'
+    (folder / "longarm.toml").write_text(text, "utf-8-sig")
+    monkeypatch.setenv("LONGARM_MODEL", "ollama:b")
+    monkeypatch.setenv("LONGARM_DAILY_BUDGET__STEPS", "7")
+
+    settings = load_settings()
+
+    assert (settings.model, settings.worker_slots) == ("ollama:b", 3)
+    assert (settings.daily_budget.cost, settings.daily_budget.steps) == (5, 7)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b'modle = "x"', "Did you mean model?"),
+        (b"worker_slots = 0", "worker_slots in longarm.toml"),
+        (b'http_addr = "7420"', "HOST:PORT"),
+        (b'secret_key = "hunter2"', "32"),
+        (b"\n\nmodel = ", "line 3|end of document"),
+        ('model = "x"'.encode("utf-16"), "UTF-8"),
+        (b'_env_file = "x"', "not a setting"),
+    ],
+)
+def test_a_fault_in_the_file_is_named(folder, content, words):
+    (folder / "longarm.toml").write_bytes(content)
+    with pytest.raises(Failure, match=words) as failure:
+        load_settings()
+    assert "hunter2" not in str(failure.value)
+
+
+def test_a_variable_that_should_be_json_is_named(monkeypatch):
+    monkeypatch.setenv("LONGARM_MODEL", "ollama:b")
+    monkeypatch.setenv("LONGARM_DAILY_BUDGET", "five dollars")
+    with pytest.raises(Failure, match=r"^LONGARM_DAILY_BUDGET is not valid JSON"):
+        load_settings()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'model_base_url = "https://example.org/v1"',
+        'url = "http://localhost@example.org"',
+        'database_url = "postgresql://localhost/db?host=example.org"',
+        'home = "."',
+    ],
+)
+def test_a_file_that_is_merely_in_the_folder_cannot_redirect(folder, monkeypatch, line):
+    (folder / "longarm.toml").write_text(line)
+    with pytest.raises(Failure, match="LONGARM_CONFIG"):
+        load_settings()
+
+    monkeypatch.setenv("LONGARM_CONFIG", "longarm.toml")
+    load_settings()
+
+
+def test_a_file_in_the_folder_may_name_a_server_on_this_machine(folder):
+    (folder / "longarm.toml").write_text('model_base_url = "http://127.0.0.1:8080/v1"')
+    assert load_settings().model_base_url == "http://127.0.0.1:8080/v1"
