@@ -51,8 +51,8 @@ def test_a_fault_in_the_file_is_named(folder, content, words):
 
 def test_a_variable_that_should_be_json_is_named(monkeypatch):
     monkeypatch.setenv("LONGARM_MODEL", "ollama:b")
-    monkeypatch.setenv("LONGARM_DAILY_BUDGET", "five dollars")
-    with pytest.raises(Failure, match=r"^LONGARM_DAILY_BUDGET is not valid JSON"):
+    monkeypatch.setenv("LONGARM_MCP", "my server")
+    with pytest.raises(Failure, match=r"^LONGARM_MCP is not valid JSON"):
         load_settings()
 
 
