@@ -1,7 +1,61 @@
 """The `watchdog` section of the settings."""
 
+from typing import Annotated, Literal
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    HttpUrl,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
+
 from brain.settings.base import Section
 
 
+def _url(url: SecretStr) -> SecretStr:
+    try:
+        return SecretStr(str(HttpUrl(url.get_secret_value().strip())))
+    except ValueError:  # its text would quote the secret
+        raise ValueError("write it as a URL that begins with https:// or http://") from None
+
+
+SecretUrl = Annotated[SecretStr, AfterValidator(_url)]
+Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
+Restartable = Literal["database", "redis", "replicas", "queue", "channels", "outbox"]
+Command = Annotated[list[Annotated[str, Field(pattern=r"^[^\x00]*$")]], Field(min_length=1)]
+
+
 class WatchdogSettings(Section):
-    pass
+    interval_seconds: Seconds = 5
+    """Between passes. An incident opens, or clears, once two passes in a row agree."""
+    webhook_url: SecretUrl | None = None
+    """Each alert is posted here as JSON."""
+    alert_to: str | None = None
+    """Each alert is sent here, as CHANNEL:ADDRESS, such as `slack:C0123456789`."""
+    dead_man_url: SecretUrl | None = None
+    """Fetched each minute while the watchdog reaches the database and its alerts get through."""
+    restart: dict[Restartable, Command] = {}
+    """By check: the program and arguments to run when it finds a fault."""
+
+    queue_seconds: Seconds = 60
+    """A session or a timer that has waited this long for a replica is a fault."""
+    outbox_seconds: Seconds = 300
+    """A reply that has not left after this long is a fault."""
+    device_seconds: Seconds = 86400
+    """A job that has been queued this long is a fault."""
+    daily_cost: PositiveFloat = 100
+    """US dollars. Spending more in a day is a fault, though only `daily_budget` stops it."""
+
+    repeats: Annotated[int, Field(ge=3, le=30)] = 8
+    """A session that repeats a call or an error this often is a suspect."""
+    stall_tokens: PositiveInt = 500_000
+    """So is one that spends this much without a new result."""
+    drift_seconds: Seconds = 1800
+    """A task is looked at each time that it has worked this long. Waiting does not count."""
+    cool_down_seconds: Seconds = 300
+    """Between restarts, and between a session's first two reviews. Later gaps are longer."""
+    daily_tokens: NonNegativeInt = 1_000_000
+    """For reviews, each day in UTC. Past it, suspects go straight to the owner."""

@@ -1,7 +1,10 @@
-"""Registers this package."""
+"""Registers the watchdog's modes on every replica, so that any can replay their requests."""
+
+from functools import partial
 
 from brain.plugins import Registry
+from brain.watchdog import judge
 
 
 def register(registry: Registry) -> None:
-    pass
+    registry.add_mode(judge.MODE, partial(judge.mode, registry.services), internal=True)

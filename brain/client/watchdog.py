@@ -1,0 +1,38 @@
+"""The client's calls for health and the watchdog."""
+
+from collections.abc import AsyncIterator
+
+from brain.client.transport import Transport, path
+from brain.schemas import Page
+from brain.watchdog_schemas import Asked, Change, Finding, Incident, Replica, Review
+
+
+class WatchdogCalls(Transport):
+    async def health(self, *, probe: bool = False) -> list[Finding]:
+        """Runs every check. With `probe`, the server also dials its model and its device port."""
+        return (await self._get(Page[Finding], path("health"), probe=probe)).items
+
+    async def replicas(self) -> list[Replica]:
+        return (await self._get(Page[Replica], path("replicas"))).items
+
+    def incidents(self, *, open: bool = False, last: int | None = None) -> AsyncIterator[Incident]:
+        return self._list(Incident, path("incidents"), open=open, last=last)
+
+    def reviews(self, *, last: int | None = None) -> AsyncIterator[Review]:
+        return self._list(Review, path("watchdog", "reviews"), last=last)
+
+    async def ask_watchdog(
+        self, text: str, session: str | None = None, *, key: str | None = None
+    ) -> Asked:
+        return await self._post(
+            Asked, path("watchdog", "questions"), key, text=text, session=session
+        )
+
+    def watchdog_changes(self, *, last: int | None = None) -> AsyncIterator[Change]:
+        return self._list(Change, path("watchdog", "changes"), last=last)
+
+    async def apply_watchdog_change(self, id: str) -> Change:
+        return await self._post(Change, path("watchdog", "changes", id, "apply"))
+
+    async def undo_watchdog_change(self, id: str) -> Change:
+        return await self._post(Change, path("watchdog", "changes", id, "undo"))

@@ -1,0 +1,93 @@
+"""The watchdog's own ways out, none of which needs the database or a replica."""
+
+import asyncio
+import html
+import subprocess
+import time
+
+import httpx2
+import structlog
+from pydantic import SecretStr
+
+from brain import watchdog_schemas as schemas
+from brain.failure import Failure
+from brain.settings import Settings
+from brain.watchdog.checks.site import span
+from session_store.oversight.incidents import Incident, Moment
+
+SEND_SECONDS = 10
+PING_SECONDS = 60
+RESTART_SECONDS = 30
+MAX_RESTARTS = 3
+"""For one incident."""
+
+log = structlog.get_logger()
+
+
+def wording(incident: Incident, moment: Moment) -> str:
+    if moment == "cleared" and incident.cleared_at:
+        lasted = span((incident.cleared_at - incident.opened_at).total_seconds())
+        return f"Longarm, {incident.topic}: cleared after {lasted}. It was: {incident.detail}"
+    return f"Longarm, {incident.topic}: {incident.detail}\n{incident.fix}".rstrip()
+
+
+class Alarm:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._own = settings, settings.watchdog
+        self._next_ping = 0.0
+
+    async def tell(self, incident: Incident, moment: Moment) -> bool:
+        """False if there are routes and none took it, so that it is worth another try."""
+        text, routes = wording(incident, moment), {}
+        log.warning(f"an incident {moment}", incident=incident.id, alert=text)
+        if url := self._own.webhook_url:
+            body = {
+                "event": moment,
+                "text": html.escape(text, quote=False),  # as Slack wants it, so that it pings none
+                "incident": schemas.Incident.model_validate(incident).model_dump(mode="json"),
+            }
+            routes["webhook"] = _request("POST", url, body)
+        sent = await asyncio.gather(*routes.values(), return_exceptions=True)
+        for route, error in zip(routes, sent, strict=True):
+            if error:
+                log.error("an alert did not get through", route=route, error=str(error))
+        return not sent or None in sent
+
+    async def ping(self) -> None:
+        if self._own.dead_man_url and time.monotonic() >= self._next_ping:
+            self._next_ping = time.monotonic() + PING_SECONDS
+            try:
+                await _request("GET", self._own.dead_man_url)
+            except Failure as failure:
+                log.error("the dead man's switch did not take the ping", error=str(failure))
+
+    def command_for(self, topic: str) -> list[str] | None:
+        return next((words for key, words in self._own.restart.items() if key == topic), None)
+
+
+async def restart(command: list[str]) -> None:
+    """With no shell, and nothing added to what the operator wrote. It is never killed."""
+    log.warning("running the restart command", program=command[0])
+    try:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+        code = await asyncio.to_thread(process.wait, RESTART_SECONDS)
+    except OSError as error:
+        log.error("the restart command did not start", error=str(error))
+    except subprocess.TimeoutExpired:
+        log.warning("the restart command is still running", pid=process.pid)
+    else:
+        (log.error if code else log.info)("the restart command ended", code=code)
+
+
+async def _request(method: str, url: SecretStr, body: object = None) -> None:
+    """Raises Failure, which never quotes the URL."""
+    try:
+        async with (
+            asyncio.timeout(SEND_SECONDS),
+            httpx2.AsyncClient(timeout=None) as client,
+            client.stream(method, url.get_secret_value(), json=body) as response,
+        ):
+            if not response.is_success:
+                raise Failure(f"It answered {response.status_code}.")
+    except (httpx2.HTTPError, TimeoutError) as error:
+        raise Failure(f"It did not answer: {type(error).__name__}.") from None

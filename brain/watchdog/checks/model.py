@@ -1,0 +1,118 @@
+"""Checks on the models: how they are set up, and how their latest calls went."""
+
+import asyncio
+from collections import defaultdict
+from datetime import datetime
+from urllib.request import getproxies, proxy_bypass
+
+from yarl import URL
+
+from brain.failure import Failure
+from brain.models.catalog import Models
+from brain.models.providers import Endpoint
+from brain.models.streamed import StreamedModel
+from brain.models.types import ModelError, Request
+from brain.watchdog.checks.site import Remark, Site
+from session_store.events import AssistantMessage, AttemptFailed, UserMessage
+from session_store.oversight import health
+
+ATTEMPTS_READ = 100
+FAILURES_IN_A_ROW = 3
+DIAL_SECONDS = 5
+CALL_SECONDS = 60
+
+
+def configured(site: Site) -> tuple[Models, list[str]]:
+    """Raises Failure if there is none."""
+    registry, settings = site.registry, site.settings
+    models = Models(settings, *(registry.adapters, registry.providers) if registry else ())
+    names = (settings.router_model, settings.watchdog_model, settings.fallback_model)
+    return models, list(dict.fromkeys([models.default(), *filter(None, names)]))
+
+
+async def set_up(site: Site) -> list[Remark]:
+    models, names = configured(site)
+    return await asyncio.gather(*(_examined(models, name, site.probe) for name in names))
+
+
+async def _examined(models: Models, name: str, probe: bool) -> Remark:
+    try:
+        model = models.get(name)
+    except Failure as failure:
+        return Remark("fault", str(failure), subject=name)
+    if isinstance(model, StreamedModel):  # a plugin's adapter may need neither key nor network
+        endpoint = model.endpoint
+        if endpoint.needs_key and not endpoint.key:
+            fix = f"Set {endpoint.key_variable} and restart Longarm."
+            return Remark("fault", f"{name} has no API key.", fix, name)
+        if probe and (fault := await _unreachable(endpoint)):
+            fix = "Check that it is running, the network, and LONGARM_MODEL_BASE_URL."
+            return Remark("fault", fault, fix, name)
+    return Remark("ok", f"{name} is set up", subject=name)
+
+
+async def _unreachable(endpoint: Endpoint) -> str | None:
+    url = URL(endpoint.base_url)
+    if getproxies().get(url.scheme) and not proxy_bypass(url.host or ""):
+        return None  # only the proxy could tell
+    try:
+        async with asyncio.timeout(DIAL_SECONDS):
+            _, writer = await asyncio.open_connection(url.host, url.port)
+    except OSError as error:
+        reason = str(error) or "it timed out"
+        return f"{endpoint.name} cannot be reached at {url.host}:{url.port}: {reason}"
+    writer.close()
+    return None
+
+
+async def call(site: Site) -> list[Remark]:
+    """Spends a few tokens on each model, so it is on no list and runs only when asked for."""
+    models, names = configured(site)
+    request = Request("Answer in one word.", (), [UserMessage(text="Are you there?")])
+    remarks = []
+    for name in names:
+        try:
+            model = models.get(name)
+            async with asyncio.timeout(CALL_SECONDS):
+                used = (await model.complete(model.render(request), lambda *_: None)).usage
+        except (Failure, ModelError) as error:
+            remarks.append(Remark("fault", str(error), subject=name))
+        except TimeoutError:
+            detail = f"{name} did not answer in {CALL_SECONDS} s."
+            remarks.append(Remark("fault", detail, "Try again, or choose another model.", name))
+        else:
+            detail = f"{name} answered in {used.seconds:.1f} s ({used.input + used.output} tokens)"
+            remarks.append(Remark("ok", detail, subject=name))
+    await models.close()
+    return remarks
+
+
+async def providers(site: Site) -> list[Remark]:
+    """A model is at fault from its failures until it answers again."""
+    answered: set[str] = set()
+    failures: dict[str, list[tuple[datetime, AttemptFailed]]] = defaultdict(list)
+    for logged in await site.db.run(health.latest_attempts, ATTEMPTS_READ):
+        match event := logged.parsed():
+            case AssistantMessage():
+                answered.add(event.model)
+            case AttemptFailed(kind="transient" | "fatal") if event.model not in answered:
+                failures[event.model].append((logged.time, event))
+    starts = [
+        replica.started_at
+        for replica in await site.db.run(health.replicas)
+        if replica.alive and "worker" in replica.roles
+    ]
+    remarks = []
+    for name, [(time, last), *earlier] in failures.items():
+        if not name or (last.kind != "fatal" and len(earlier) + 1 < FAILURES_IN_A_ROW):
+            continue
+        detail = f"The last call, at {time:%H:%M} UTC, failed: {last.error}"
+        if starts and time < min(starts):
+            fix = "That was before the workers started. Try `longarm doctor --call-model`."
+            remarks.append(Remark("warning", detail, fix, name))
+        elif last.kind == "fatal":
+            remarks.append(Remark("fault", detail, "This clears when it next answers.", name))
+        else:
+            fix = "See the provider's status page. LONGARM_FALLBACK_MODEL rides such spells out."
+            remarks.append(Remark("fault", detail, fix, name))
+    return remarks or [Remark("ok", "none is failing")]

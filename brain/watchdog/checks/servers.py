@@ -1,0 +1,99 @@
+"""Checks on the processes that Longarm is made of."""
+
+from collections import Counter
+
+from brain.watchdog.checks.site import Remark, Site
+from session_store import devices
+from session_store.errors import StoreError
+from session_store.oversight import POOL, health
+
+_WITHOUT = {
+    "api": "nothing takes requests or webhooks",
+    "worker": "no session runs",
+    "gateway": "no device can connect",
+}
+
+
+async def database(site: Site) -> list[Remark]:
+    if not (url := site.settings.database_url):
+        fix = "Start it with `longarm up`, or set LONGARM_DATABASE_URL."
+        return [Remark("fault", "The embedded database is not running.", fix)]
+    try:
+        server = await health.server(url.get_secret_value())
+    except StoreError as error:
+        return [outage(error)]
+    if server.read_only:
+        fix = "Point LONGARM_DATABASE_URL at the primary."
+        return [Remark("fault", "The database is read-only, as a standby is.", fix)]
+    if server.pending:
+        detail = f"The database lacks {', '.join(server.pending)}."
+        return [Remark("fault", detail, "Run `longarm migrate`, or start a replica.")]
+    used = f"{server.connections} of {server.max_connections} connections"
+    if server.connections >= 0.9 * server.max_connections:
+        fix = "Raise max_connections, lower LONGARM_DATABASE_CONNECTIONS, or add PgBouncer."
+        return [Remark("warning", f"{used} are in use.", fix)]
+    return [Remark("ok", f"Postgres {server.version}, {used}")]
+
+
+def outage(error: Exception) -> Remark:
+    return Remark.of(error, "Check that Postgres is running, and see its log.")
+
+
+async def redis(site: Site) -> list[Remark]:
+    if not site.settings.redis_url:
+        if site.database and site.database.pooled:
+            detail = "LISTEN does not work through a pooler, so wake-ups take up to a second."
+            return [Remark("warning", detail, "Set LONGARM_REDIS_URL.")]
+        return [Remark("ok", "none is set, so Postgres carries wake-ups")]
+
+    from redis import RedisError  # a tenth of a second that most installs can save
+    from redis.asyncio import Redis
+    from redis.asyncio.retry import Retry
+    from redis.backoff import NoBackoff
+
+    try:
+        async with Redis.from_url(
+            site.settings.redis_url.get_secret_value(),
+            socket_connect_timeout=2,
+            socket_timeout=2,
+            retry=Retry(NoBackoff(), 0),
+        ) as client:
+            await client.ping()
+    except ValueError:  # its text may quote a password
+        fix = "Write it as redis://HOST:PORT, or as rediss://HOST:PORT for TLS."
+        return [Remark("fault", "LONGARM_REDIS_URL is malformed.", fix)]
+    except (RedisError, OSError) as error:
+        detail = f"Cannot reach Redis, so work is slower, though none is lost: {error}"
+        return [Remark("fault", detail, "Check that Redis is running, and LONGARM_REDIS_URL.")]
+    return [Remark("ok", "it answers")]
+
+
+async def replicas(site: Site) -> list[Remark]:
+    found = [each for each in await site.db.run(health.replicas) if each.roles != [POOL]]
+    alive = [replica for replica in found if replica.alive]
+    roles = Counter(role for replica in alive for role in replica.roles)
+    missing = [role for role in _WITHOUT if not roles[role]]
+    if missing == ["gateway"] and not await site.db.run(devices.names):
+        missing = []
+    if not alive:
+        fix = "Start Longarm with `longarm up` or `longarm serve`."
+        return [Remark("fault", "No replica is alive: no api, no worker and no gateway.", fix)]
+    if missing:
+        detail = " ".join(f"No {role} is alive, so {_WITHOUT[role]}." for role in missing)
+        fix = f"Start a replica with `longarm serve --roles {','.join(missing)}`."
+        return [Remark("fault", detail, fix)]
+    remarks = [Remark("ok", ", ".join(f"{roles[role]} {role}" for role in _WITHOUT))]
+    if dead := [replica for replica in found if not replica.alive]:
+        detail = f"{len(dead)} died lately, the last at {dead[-1].renewed_at:%H:%M} UTC."
+        remarks.append(Remark("warning", detail, "Its log, or the kernel's, says why."))
+    if len(versions := sorted({replica.version for replica in alive})) > 1:
+        detail = f"Releases {' and '.join(versions)} run side by side."
+        remarks.append(Remark("warning", detail, "Finish the upgrade."))
+    return remarks
+
+
+async def watchdog(site: Site) -> list[Remark]:
+    if leader := await site.db.run(health.leader):
+        return [Remark("ok", f"{leader} is on watch")]
+    fix = "Run `longarm watchdog`, best on another machine. `longarm up` runs one."
+    return [Remark("warning", "None is running, so nobody is told of a fault.", fix)]

@@ -1,0 +1,61 @@
+"""What the checks look at, and the words in which they answer."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from brain.plugins import Registry
+from brain.settings import Settings
+from brain.watchdog_schemas import Finding
+from session_store.database import Database
+from session_store.errors import Unavailable
+from session_store.values import label
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    database: Database | None = None
+    registry: Registry | None = None
+    probe: bool = False
+    """Also dial the model's and the devices' address, which is too rude to do at every pass."""
+
+    @property
+    def db(self) -> Database:
+        if self.database is None:
+            raise Unavailable("The database is not open.")
+        return self.database
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    status: Literal["ok", "warning", "fault", "skipped"]
+    detail: str
+    fix: str = ""
+    subject: str = ""
+
+    @classmethod
+    def of(cls, error: Exception, fix: str = "") -> Self:
+        """From an error whose first line is the fault, and whose second, if any, is the fix."""
+        detail, _, own_fix = str(error).partition("\n")
+        return cls("fault", detail, own_fix or fix)
+
+    def under(self, topic: str) -> Finding:
+        return Finding(
+            topic=topic,
+            subject=label(self.subject),
+            status=self.status,
+            detail=label(self.detail, 1000),
+            fix=label(self.fix, 500),
+        )
+
+
+Check = Callable[[Site], Awaitable[list[Remark]]]
+"""May raise Failure, which is a fault, or Unavailable, which skips it."""
+
+
+def span(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{seconds:.0f} s"

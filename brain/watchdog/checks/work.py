@@ -1,0 +1,91 @@
+"""Checks that work is moving."""
+
+from brain.watchdog.checks.site import Remark, Site, span
+from session_store import usage
+from session_store.agent import outbox as replies
+from session_store.oversight import health
+from session_store.values import Budget
+
+NAMED = 20
+"""The most devices that get a finding each, and the most paused sessions that are counted."""
+
+
+async def queue(site: Site) -> list[Remark]:
+    limit = site.settings.watchdog.queue_seconds
+    if (age := await site.db.run(health.queue_age)) > limit:
+        fix = "Start or add workers, or raise LONGARM_WORKER_SLOTS."
+        return [Remark("fault", f"A session has waited {span(age)} for a worker.", fix)]
+    kinds = site.registry.timers if site.registry else ()
+    if (lag := await site.db.run(health.timer_lag, kinds)) > limit:
+        detail = f"Timers are {span(lag)} late, so schedules, retries and replies wait."
+        return [Remark("fault", detail, "Start or add replicas.")]
+    return [Remark("ok", f"the longest wait for a worker is {span(age)}")]
+
+
+async def sessions(site: Site) -> list[Remark]:
+    if not (paused := await site.db.run(health.paused, NAMED + 1)):
+        return [Remark("ok", "none is paused")]
+    id_, reason = next(iter(paused.items()))
+    count = f"More than {NAMED}" if len(paused) > NAMED else len(paused)
+    which = f"{id_} is paused" if count == 1 else f"{count} are paused, the newest being {id_}"
+    fix = f"Mend the cause, then run `longarm resume {id_ if count == 1 else '--all'}`."
+    return [Remark("fault", f"{which}: {reason}", fix)]
+
+
+async def devices(site: Site) -> list[Remark]:
+    found = await site.db.run(health.presence)
+    if not found:
+        return [Remark("warning", "None is paired.", "Run `longarm devices pair NAME`.")]
+    limit = site.settings.watchdog.device_seconds
+    remarks = [_kept_waiting(device) for device in found[:NAMED] if device.waited > limit]
+    if (default := site.settings.default_device) and all(d.name != default for d in found):
+        detail = f"LONGARM_DEFAULT_DEVICE is {default}, which is not paired."
+        fix = f"Correct it, or run `longarm devices pair {default}`."
+        remarks.append(Remark("fault", detail, fix, default))
+    away = [device.name for device in found if not device.online]
+    named = f"; offline: {', '.join(away)}" if 0 < len(away) <= 5 else ""
+    return remarks or [Remark("ok", f"{len(found) - len(away)} of {len(found)} online{named}")]
+
+
+def _kept_waiting(device: health.Presence) -> Remark:
+    if not device.online:
+        state, fix = "is offline", "Wake it, or run `longarm-hands doctor` on it"
+    elif device.paused:
+        state, fix = "is paused", "Run `longarm-hands resume` on it"
+    else:
+        state, fix = "is online", "See whether `longarm approvals` or an earlier job holds it up"
+    detail = f"{device.name} {state}, and a job has been queued for it for {span(device.waited)}."
+    return Remark("fault", detail, f"{fix}. `longarm jobs` lists what waits.", device.name)
+
+
+async def outbox(site: Site) -> list[Remark]:
+    waited = await site.db.run(health.outbox_ages)
+    remarks = {
+        trouble.channel: Remark(
+            "warning" if trouble.channel in waited else "fault",  # else the reply was given up
+            f"The last try at a reply on {trouble.channel} failed: {trouble.error}",
+            "This clears when one goes through.",
+            trouble.channel,
+        )
+        for trouble in await site.db.run(replies.troubles)
+    }
+    for channel, age in waited.items():
+        if age > site.settings.watchdog.outbox_seconds:
+            why = remarks[channel].detail if channel in remarks else "No replica has tried it."
+            detail = f"A reply on {channel} has waited {span(age)}. {why}"
+            fix = "Mend the channel, and see that a replica has its settings. No reply is lost."
+            remarks[channel] = Remark("fault", detail, fix, channel)
+    return [*remarks.values()] or [Remark("ok", "no reply is held up")]
+
+
+async def spend(site: Site) -> list[Remark]:
+    spent, settings = await site.db.run(usage.today), site.settings
+    budget = Budget(**settings.daily_budget.model_dump()) if settings.daily_budget else Budget()
+    if limit := spent.exceeds(budget, new_step=True):
+        detail = f"The daily budget of {limit} is spent, so no model is called until midnight UTC."
+        return [Remark("fault", detail, "Wait, or raise LONGARM_DAILY_BUDGET.")]
+    today = f"{spent.input_tokens + spent.output_tokens:,} tokens and ${spent.cost:,.2f} today"
+    if spent.cost > settings.watchdog.daily_cost:
+        fix = "See `longarm usage --by session`, or raise LONGARM_WATCHDOG__DAILY_COST."
+        return [Remark("fault", f"{today} is over ${settings.watchdog.daily_cost:,g}.", fix)]
+    return [Remark("ok", today)]

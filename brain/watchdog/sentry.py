@@ -1,0 +1,70 @@
+"""Looks after the one incident that cannot be kept in the database: the database's own."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from pydantic import BaseModel
+
+from brain.settings import Settings
+from brain.watchdog.alarm import MAX_RESTARTS, Alarm, restart
+from brain.watchdog_schemas import Finding
+from session_store.database import Database
+from session_store.ids import new_id
+from session_store.oversight import incidents
+from session_store.oversight.incidents import Incident
+
+STANDBY_PATIENCE = timedelta(minutes=5)
+"""A standby cannot know whether the leader outlived the database, and silence is the worse risk."""
+
+
+class _Outage(BaseModel):
+    incident: Incident
+    told: bool = False
+    restarted_at: datetime | None = None
+
+
+class Sentry:
+    """Keeps the outage in the home if it may, so that a restarted watchdog does not alert again."""
+
+    def __init__(self, settings: Settings, alarm: Alarm) -> None:
+        self._leading = True
+        """As of the last time that the database could say."""
+        self._alarm, self._file = alarm, settings.home / "outage.json"
+        self._cool_down = timedelta(seconds=settings.watchdog.cool_down_seconds)
+        self._turn = asyncio.Lock()
+        self._outage: _Outage | None = None
+        with suppress(OSError, ValueError):
+            self._outage = _Outage.model_validate_json(self._file.read_bytes())
+
+    async def database_is_down(self, fault: Finding) -> None:
+        async with self._turn:
+            now = datetime.now(UTC)
+            outage = self._outage = self._outage or _Outage(
+                incident=Incident(new_id("inc"), fault.topic, "", fault.detail, fault.fix, now)
+            )
+            incident = outage.incident
+            if not self._leading and now - incident.opened_at < STANDBY_PATIENCE:
+                return
+            outage.told = outage.told or await self._alarm.tell(incident, "opened")
+            command = self._alarm.command_for(incident.topic)
+            cooled = not outage.restarted_at or now - outage.restarted_at >= self._cool_down
+            if command and cooled and incident.restarts < MAX_RESTARTS:
+                outage.incident = replace(incident, restarts=incident.restarts + 1)
+                outage.restarted_at = now
+                await restart(command)
+            with suppress(OSError):
+                self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._file.write_text(outage.model_dump_json(), "utf-8")
+
+    async def database_is_up(self, db: Database, leading: bool) -> None:
+        """Records the outage as an open incident, which then clears like any other."""
+        async with self._turn:
+            if outage := self._outage:
+                if outage.told or self._leading:
+                    await db.run(incidents.add_outage, outage.incident, outage.told)
+                self._outage = None
+                with suppress(OSError):
+                    self._file.unlink()
+            self._leading = leading
