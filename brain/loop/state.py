@@ -81,6 +81,8 @@ class State:
             case ev.TurnStarted():
                 self.turn = ev.Turn()
             case ev.TurnEnded():
+                if self.failures and self.failures[-1].kind == "fatal":
+                    self._forget_images()
                 self.turn = self.reply = self.concluded = None
                 self.in_step = self.owes_reply = False
                 self.admitted, self.failures, self.overflows = 0, [], 0
@@ -121,12 +123,28 @@ class State:
             self.window, self.failures = None, []
         if (config.system, config.tools) != (old.system, old.tools):
             self.tokens += prefix_tokens(config) - prefix_tokens(old)
-            self.rendered = {}
-            # Signed reasoning is bound to the prefix that it was made under.
-            self.history = [
-                m.model_copy(update={"opaque": None}) if isinstance(m, ev.AssistantMessage) else m
-                for m in self.history
-            ]
+            self._rewrite(self.history)
+
+    def _forget_images(self) -> None:
+        """One that the provider refuses would otherwise fail every later turn."""
+        history = [
+            m.model_copy(
+                update={"images": (), "text": f"{m.text}\n[The image is no longer shown.]"}
+            )
+            if isinstance(m, ev.ToolResult) and m.images
+            else m
+            for m in self.history
+        ]
+        if history != self.history:
+            self._rewrite(history)
+
+    def _rewrite(self, history: list[ev.Message]) -> None:
+        """Signed reasoning is bound to all that came before it, so it goes when that changes."""
+        self.rendered = {}
+        self.history = [
+            m.model_copy(update={"opaque": None}) if isinstance(m, ev.AssistantMessage) else m
+            for m in history
+        ]
 
     def _admitted(self, message: ev.UserMessage) -> None:
         if self.calls:  # nothing may come between a call and its result

@@ -62,7 +62,9 @@ class Settings(BaseSettings):
     public_url: str | None = None
     """The base of links, and the one host name served besides loopback."""
     http_addr: Address = "127.0.0.1:7420"
+    """Where the API and the health routes listen."""
     device_addr: Address = "127.0.0.1:7421"
+    """Where the gateway listens for devices."""
     public_device_addr: Address | None = None
     """What daemons dial; `device_addr` by default."""
     default_device: str | None = None

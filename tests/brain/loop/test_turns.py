@@ -8,7 +8,7 @@ import pytest
 from brain.loop import replay
 from brain.plugins import Answer, Arguments, Hook, Mode, tool
 from session_store import sessions, usage
-from session_store.values import Budget
+from session_store.values import Budget, Image
 from tests.support import eventually
 from tests.support.in_process import Session
 from tests.support.model import Reply, call, steps
@@ -106,6 +106,24 @@ async def test_a_refused_key_ends_the_turn_at_once_and_the_session_stays_usable(
 
     model.script = steps()
     await session.send("again")
+    assert await session.endings(2) == ["error", "completed"]
+
+
+async def test_an_image_that_the_provider_refuses_does_not_fail_the_next_turn(brain, model):
+    @tool()
+    async def look(arguments: Arguments, context):
+        return Answer("a picture", images=(Image(media_type="image/png", data="AAAA"),))
+
+    def script(request):
+        if any(message.images for message in request.messages):
+            return Reply("could not process the image", status=400)
+        return steps(call("look"))(request)
+
+    add_mode(brain, look)
+    model.script = script
+    session = await brain.session("go", mode="test")
+    await session.send("never mind")
+
     assert await session.endings(2) == ["error", "completed"]
 
 
