@@ -31,6 +31,8 @@ COMMANDS = {
     "keys": ("keys:keys", "Make the key that signs approvals."),
     "tokens": ("tokens:tokens", "Make, list and revoke API tokens."),
     "usage": ("usage:usage", "Show tokens, cache hits and cost."),
+    "doctor": ("doctor:doctor", "Check the set-up, and give a fix for each fault."),
+    "watchdog": ("watchdog:watchdog", "Watch from outside, raise the alarm, and answer for it."),
 }
 
 

@@ -7,7 +7,12 @@ async with Client("http://127.0.0.1:7420", token) as client:
         ...
 """
 
-from brain.client.api import Client
+from brain.client.api import CoreCalls
 from brain.client.transport import ApiError, Disconnected, Unreachable, Update
+from brain.client.watchdog import WatchdogCalls
 
 __all__ = ["ApiError", "Client", "Disconnected", "Unreachable", "Update"]
+
+
+class Client(CoreCalls, WatchdogCalls):
+    """One method a route."""

@@ -30,7 +30,7 @@ from brain.schemas import (
 _LONG_POLL_SECONDS = 25
 
 
-class Client(Transport):
+class CoreCalls(Transport):
     async def create_session(
         self,
         *,
