@@ -2,17 +2,32 @@
 
 import base64
 
-from cryptography.fernet import Fernet, InvalidToken
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from brain.failure import Failure
+from brain.settings import Settings
+
+
+class WrongKey(Failure):
+    pass
 
 
 class Vault:
-    def __init__(self, secret_key: str) -> None:
-        key = HKDF(SHA256(), 32, salt=None, info=b"longarm vault").derive(secret_key.encode())
-        self._fernet = Fernet(base64.urlsafe_b64encode(key))
+    def __init__(self, secret_key: str, *fallbacks: str) -> None:
+        """It seals under the first key, and opens under any."""
+        self._fernet = MultiFernet(map(_fernet, (secret_key, *fallbacks)))
+
+    @classmethod
+    def of(cls, settings: Settings, *fallbacks: str) -> "Vault":
+        if settings.secret_key is None:
+            raise Failure(
+                "LONGARM_SECRET_KEY is not set. Set it to 32 random characters, "
+                "or use `longarm up`, which needs none."
+            )
+        keys = filter(None, (settings.secret_key, settings.fallback_secret_key))
+        return cls(*(key.get_secret_value() for key in keys), *fallbacks)
 
     def seal(self, plain: bytes) -> bytes:
         return self._fernet.encrypt(plain)
@@ -21,7 +36,15 @@ class Vault:
         try:
             return self._fernet.decrypt(sealed)
         except InvalidToken:
-            raise Failure(
+            raise WrongKey(
                 "LONGARM_SECRET_KEY is not the key that this database was set up with.\n"
-                "Give every replica the original one."
+                "Use the original one, or give that as LONGARM_FALLBACK_SECRET_KEY."
             ) from None
+
+    def reseal(self, sealed: bytes) -> bytes:
+        return self.seal(self.open(sealed))
+
+
+def _fernet(secret_key: str) -> Fernet:
+    key = HKDF(SHA256(), 32, salt=None, info=b"longarm vault").derive(secret_key.encode())
+    return Fernet(base64.urlsafe_b64encode(key))

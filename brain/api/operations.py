@@ -1,0 +1,24 @@
+"""Routes for operators: metrics, and deleting a session."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from brain.api.context import Admin, Reader
+from brain.telemetry.scrape import exposition
+from session_store.operations import deletion
+
+router = APIRouter(tags=["sessions"])
+on_every_replica = APIRouter(tags=["health"])
+
+
+@on_every_replica.get("/metrics", response_class=PlainTextResponse)
+async def metrics(api: Reader) -> Response:
+    """For Prometheus. Counters are this replica's; gauges are the whole deployment's."""
+    return Response(await api.db.run(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.delete("/sessions/{id}", status_code=204)
+async def delete_session(api: Admin, id: str) -> None:
+    """For good, with its children and their jobs. Answers 409 while any of them is at work."""
+    await api.db.transact(deletion.delete_session, id)

@@ -1,0 +1,140 @@
+"""A backup is a zip file: a manifest, and each table in the text format of COPY."""
+
+import zlib
+from datetime import UTC, datetime
+from typing import IO, Literal
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+from pydantic import BaseModel, ValidationError
+
+from brain.failure import Failure
+from brain.settings import Settings
+from brain.vault import Vault, WrongKey
+from session_store.migrate import migrations
+from session_store.operations import recovery, sealed
+from session_store.operations.copying import Copier, copier, made_by
+
+_MANIFEST = "manifest.json"
+_MAX_MANIFEST_BYTES = 1 << 20
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    taken_at: datetime
+    at_rest: bool
+    """No replica was running."""
+    migrations: list[str]
+    tables: dict[str, list[str]]
+    secret_key: str | None = None
+
+
+async def write(url: str, file: IO[bytes], secret_key: str | None = None) -> Manifest:
+    """Replicas may be running. `file` need not be able to seek."""
+    async with copier(url, writing=False) as source:
+        if not (applied := await source.applied()):
+            raise Failure("That database holds nothing of Longarm's. Check LONGARM_DATABASE_URL.")
+        manifest = Manifest(
+            taken_at=datetime.now(UTC),
+            at_rest=not await recovery.live_replicas(source.tx),
+            migrations=applied,
+            tables=await source.tables(),
+            secret_key=secret_key,
+        )
+        with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=3) as archive:
+            for table, columns in manifest.tables.items():
+                with archive.open(f"{table}.copy", "w", force_zip64=True) as member:
+                    await source.export(table, columns, member)
+            # Last, so that a backup that failed midway is never taken for a whole one.
+            archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
+    return manifest
+
+
+def check(file: IO[bytes]) -> Manifest:
+    """Reads all of it, so that a damaged one is refused before anything is touched."""
+    try:
+        with ZipFile(file) as archive:
+            with archive.open(_MANIFEST) as member:
+                manifest = Manifest.model_validate_json(member.read(_MAX_MANIFEST_BYTES))
+            for table in manifest.tables:
+                with archive.open(f"{table}.copy") as member:
+                    while member.read(1 << 20):
+                        pass
+    except ValidationError:
+        raise Failure("This release cannot read that backup. Upgrade Longarm.") from None
+    except (BadZipFile, KeyError, EOFError, RuntimeError, ValueError, zlib.error):
+        raise Failure(
+            "That is not a whole backup. Give a file as `longarm backup` wrote it."
+        ) from None
+    made_by(manifest.migrations)
+    return manifest
+
+
+async def restore(
+    settings: Settings,
+    file: IO[bytes],
+    manifest: Manifest,
+    *,
+    replace: bool = False,
+    moved: bool = False,
+    lost_key: bool = False,
+) -> recovery.Recovered | None:
+    """All or nothing, recovery included, so that no replica ever sees an unrecovered state."""
+    assert settings.database_url
+    vault = Vault.of(settings, *filter(None, [manifest.secret_key]))
+    if moved and not manifest.at_rest:
+        raise Failure(
+            "--moved needs a backup taken while Longarm was stopped.\n"
+            "Stop it and take another, or leave --moved out."
+        )
+    async with copier(settings.database_url.get_secret_value(), writing=True) as target:
+        if await target.applied():
+            await _refuse_if_running(target)
+            if not replace and await recovery.holds_work(target.tx):
+                raise Failure(
+                    "The database holds sessions or jobs, which a restore would delete.\n"
+                    "Back it up, then add --replace."
+                )
+        await target.clear()
+        await target.migrate(manifest.migrations)
+        await _load(target, file, manifest)
+        await target.migrate(list(migrations()))
+        try:
+            await (
+                sealed.discard(target.tx) if lost_key else sealed.reseal(target.tx, vault.reseal)
+            )
+        except WrongKey:
+            raise Failure(
+                "The backup was made under another secret key. Give that one as "
+                "LONGARM_FALLBACK_SECRET_KEY.\n"
+                "If it is lost, add --lost-key and pair devices again."
+            ) from None
+        if moved:
+            await recovery.forget_replicas(target.tx)
+            return None
+        return await recovery.recover(target.tx)
+
+
+async def recover(url: str) -> recovery.Recovered:
+    """The recovery step alone, for a database that other means have restored."""
+    async with copier(url, writing=True) as target:
+        if not (applied := await target.applied()):
+            raise Failure("That database holds nothing of Longarm's. Check LONGARM_DATABASE_URL.")
+        made_by(applied)
+        await _refuse_if_running(target)
+        await target.migrate(list(migrations()))
+        return await recovery.recover(target.tx)
+
+
+async def _refuse_if_running(target: Copier) -> None:
+    if await recovery.live_replicas(target.tx):
+        raise Failure("Longarm is running on that database. Stop every replica and watchdog first.")
+
+
+async def _load(target: Copier, file: IO[bytes], manifest: Manifest) -> None:
+    tables = await target.tables()
+    if {t: set(c) for t, c in tables.items()} != {t: set(c) for t, c in manifest.tables.items()}:
+        raise Failure("The backup's tables are not those of its release. Was it edited?")
+    with ZipFile(file) as archive:
+        for table in tables:
+            with archive.open(f"{table}.copy") as member:
+                await target.load(table, manifest.tables[table], member)

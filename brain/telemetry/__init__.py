@@ -1,0 +1,1 @@
+"""What the brain tells monitoring systems: metrics and traces."""

@@ -1,0 +1,1 @@
+"""What an operator does to the store: copy, recover, delete, re-encrypt and measure."""

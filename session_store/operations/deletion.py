@@ -1,0 +1,116 @@
+"""Deletes for good: one session on request, or whatever is older than a retention setting."""
+
+from session_store import topics
+from session_store.database import Tx
+from session_store.errors import Conflict, NotFound
+
+_TREE = """WITH RECURSIVE tree (id) AS (
+    SELECT id FROM sessions WHERE id = $1 UNION ALL
+    SELECT c.id FROM tree t, LATERAL (SELECT id FROM sessions WHERE parent = t.id OFFSET 0) c)
+    SELECT id FROM tree ORDER BY id"""
+
+
+async def delete_session(tx: Tx, session: str, idle_days: float = 0) -> None:
+    """With its children and their jobs. Its usage stays: it has no content, and budgets need it.
+
+    Raises Conflict unless all of them have been at rest for `idle_days`.
+    """
+    root = await tx.row("SELECT parent FROM sessions WHERE id = $1 FOR UPDATE", session)
+    if root is None:
+        raise NotFound(f"There is no session {session}.")
+    if root["parent"]:
+        raise Conflict(f"{session} is part of {root['parent']}. Delete that session instead.")
+    tree = [row["id"] for row in await tx.rows(_TREE, session)]
+    states = await tx.rows(
+        """
+        SELECT worker IS NOT NULL
+            OR paused IS NULL AND (status <> 'idle' OR runnable_at IS NOT NULL)
+            OR $2::float8 > 0 AND (paused IS NOT NULL OR updated_at > now() - $2 * interval '24h')
+        FROM sessions WHERE id = ANY ($1) ORDER BY id FOR UPDATE""",
+        tree,
+        idle_days,
+    )
+    if any(row[0] for row in states) or len(await tx.rows(_TREE, session)) != len(tree):
+        raise Conflict(f"{session} is still at work. Cancel it first, or wait.")
+    if job := await tx.value(
+        "SELECT id FROM jobs WHERE session = ANY ($1) AND ended_at IS NULL LIMIT 1", tree
+    ):
+        raise Conflict(f"{session} still has the job {job}. Cancel that first, or wait.")
+    await _delete_task(tx, session)
+    # No index leads from a session to its finished jobs, but its log names them.
+    await tx.execute(
+        """
+        WITH logged AS (DELETE FROM events WHERE session = ANY ($1) RETURNING type, data),
+        started AS (
+            DELETE FROM jobs WHERE session = ANY ($1) AND id = ANY (ARRAY(
+                SELECT data -> 'work' ->> 'id' FROM logged WHERE type = 'work.started'))),
+        waiting AS (DELETE FROM inbox WHERE session = ANY ($1)),
+        alarms AS (DELETE FROM due WHERE kind = 'alarm' AND key = ANY ($1))
+        DELETE FROM sessions WHERE id = ANY ($1)""",
+        tree,
+    )
+    for id_ in tree:
+        tx.hint(topics.session(id_))
+
+
+async def _delete_task(tx: Tx, session: str) -> None:
+    if router := await tx.value("SELECT name FROM routers WHERE session = $1", session):
+        raise Conflict(f"{session} is the Router {router}, which cannot be deleted.")
+    task = await tx.row("SELECT id, ended_at FROM tasks WHERE session = $1", session)
+    if task is None:
+        return
+    if task["ended_at"] is None:
+        raise Conflict(f"{session} runs the task {task['id']}. Stop that first.")
+    await tx.execute(
+        """
+        WITH threads AS (DELETE FROM subscriptions WHERE task = $1),
+        given AS (DELETE FROM deliveries WHERE task = $1),
+        told AS (DELETE FROM reports WHERE task = $1)
+        DELETE FROM tasks WHERE id = $1""",
+        task["id"],
+    )
+
+
+async def idle_sessions(tx: Tx, days: float, after: str, limit: int) -> list[str]:
+    rows = await tx.rows(
+        """SELECT id FROM sessions WHERE id > $2 AND parent IS NULL AND status = 'idle'
+            AND updated_at < now() - $1::float8 * interval '24h' ORDER BY id LIMIT $3""",
+        days,
+        after,
+        limit,
+    )
+    return [row["id"] for row in rows]
+
+
+async def delete_old_jobs(tx: Tx, days: float, limit: int) -> int:
+    """A session's log has its own copy of each result."""
+    rows = await tx.rows(
+        """DELETE FROM jobs WHERE id = ANY (ARRAY(
+            SELECT id FROM jobs WHERE ended_at < now() - $1::float8 * interval '24h'
+            LIMIT $2 FOR UPDATE SKIP LOCKED)) RETURNING 1""",
+        days,
+        limit,
+    )
+    return len(rows)
+
+
+async def delete_old_messages(tx: Tx, days: float, limit: int) -> int:
+    """Replies that have gone, and triggers that neither a task nor a Router still needs."""
+    rows = await tx.rows(
+        """
+        WITH said AS (
+            DELETE FROM replies WHERE id = ANY (ARRAY(
+                SELECT id FROM replies WHERE created_at < now() - $1::float8 * interval '24h'
+                    AND state NOT IN ('waiting', 'sending') LIMIT $2)) RETURNING id),
+        heard AS (
+            DELETE FROM triggers WHERE id = ANY (ARRAY(
+                SELECT id FROM triggers t WHERE created_at < now() - $1::float8 * interval '24h'
+                    AND (route <> 'router' OR outcome IS NOT NULL)
+                    AND NOT EXISTS (SELECT FROM tasks WHERE trigger = t.id)
+                    AND NOT EXISTS (SELECT FROM deliveries WHERE trigger = t.id)
+                LIMIT $2)) RETURNING id)
+        TABLE said UNION ALL TABLE heard""",
+        days,
+        limit,
+    )
+    return len(rows)

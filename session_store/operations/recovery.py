@@ -1,0 +1,77 @@
+"""Makes an earlier state safe to run on, although the world has moved on since."""
+
+from dataclasses import dataclass
+
+from session_store import inbox, jobs, topics
+from session_store.database import Tx
+from session_store.ids import new_id
+
+_HELD = "restore"
+_HARMLESS_TIMERS = ["alarm", "housekeeping", "trace"]
+_MAY_HAVE_RUN = "The database was restored from a backup, so it may or may not have run."
+_PAUSED = "The database was restored from a backup. Check what has happened since, then resume."
+_NOTICE = (
+    "Your history was restored from a backup, and what you did after it is missing. "
+    "Check whether an action has been done already before you do it."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Recovered:
+    sessions: int
+    jobs: int
+    timers: int
+
+
+async def live_replicas(tx: Tx) -> int:
+    count: int = await tx.value("SELECT count(*) FROM replicas WHERE expires_at > now()")
+    return count
+
+
+async def holds_work(tx: Tx) -> bool:
+    """Whether anybody has used it, as opposed to merely starting a replica on it."""
+    return bool(await tx.value("SELECT EXISTS (SELECT FROM events) OR EXISTS (SELECT FROM jobs)"))
+
+
+async def forget_replicas(tx: Tx) -> None:
+    await tx.execute(
+        """
+        UPDATE sessions SET worker = NULL, epoch = epoch + 1, runnable_at = updated_at
+        WHERE worker IS NOT NULL;
+        UPDATE devices SET gateway = NULL WHERE gateway IS NOT NULL;
+        DELETE FROM replicas"""
+    )
+
+
+async def recover(tx: Tx) -> Recovered:
+    """No replica may be running. A `running` job is left for its device to report on."""
+    await forget_replicas(tx)
+    doubtful = await tx.rows("SELECT id FROM jobs WHERE ended_at IS NULL AND state <> 'running'")
+    await jobs.end(tx, [row["id"] for row in doubtful], "unknown", _MAY_HAVE_RUN)
+    unfinished = await tx.rows(
+        """
+        UPDATE sessions s SET paused = $1
+        WHERE paused IS NULL AND (status <> 'idle' OR runnable_at IS NOT NULL
+            OR EXISTS (SELECT FROM jobs WHERE session = s.id AND ended_at IS NULL))
+        RETURNING id""",
+        _PAUSED,
+    )
+    for row in unfinished:
+        notice = inbox.Message(id=new_id("inp"), text=_NOTICE, kind="inject", source="restore")
+        await inbox.deliver(tx, row["id"], notice)
+    # The outbox then sends a reply only if its channel can tell that it has not gone already.
+    await tx.execute(
+        "UPDATE replies SET state = 'sending', tries = tries + 1 WHERE state = 'waiting'"
+    )
+    # A claim that never runs out holds a timer even when it is set anew.
+    held = await tx.rows(
+        "UPDATE due SET claim = $1, claimed_until = 'infinity' WHERE kind <> ALL ($2) RETURNING 1",
+        _HELD,
+        _HARMLESS_TIMERS,
+    )
+    return Recovered(len(unfinished), len(doubtful), len(held))
+
+
+async def release_timers(tx: Tx) -> None:
+    await tx.execute("UPDATE due SET claim = NULL, claimed_until = NULL WHERE claim = $1", _HELD)
+    tx.hint(topics.DUE)

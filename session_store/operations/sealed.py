@@ -1,0 +1,29 @@
+"""Everything that is stored under the deployment's secret key."""
+
+from collections.abc import Callable
+
+from session_store.database import Tx
+
+_PAGE = 1000
+
+
+async def reseal(tx: Tx, anew: Callable[[bytes], bytes]) -> None:
+    """Safe beside replicas that have both keys, and safe to repeat after an interruption."""
+    for name, value in await tx.rows("SELECT name, value FROM secrets"):
+        await tx.execute("UPDATE secrets SET value = $2 WHERE name = $1", name, anew(value))
+    after = b""
+    while rows := await tx.rows(
+        "SELECT key, answer FROM idempotency WHERE key > $1 ORDER BY key LIMIT $2", after, _PAGE
+    ):
+        await tx.execute(
+            """UPDATE idempotency i SET answer = n.answer
+            FROM unnest($1::bytea[], $2::bytea[]) n (key, answer) WHERE i.key = n.key""",
+            [row["key"] for row in rows],
+            [anew(row["answer"]) for row in rows],
+        )
+        after = rows[-1]["key"]
+
+
+async def discard(tx: Tx) -> None:
+    """The next replica makes a new authority, which no paired device trusts."""
+    await tx.execute("DELETE FROM secrets; DELETE FROM idempotency; DELETE FROM pairings")
