@@ -1,0 +1,70 @@
+image:
+  repository: ""  # where you pushed the image built from deploy/Dockerfile
+  tag: ""  # the chart's appVersion by default
+  pullSecrets: []
+
+# The name of a Secret whose keys become every pod's environment. It needs LONGARM_DATABASE_URL,
+# LONGARM_SECRET_KEY and LONGARM_TOKEN, and usually has LONGARM_REDIS_URL and a model's key.
+existingSecret: ""
+
+publicUrl: ""  # such as https://longarm.example.com; the API answers no other host name
+publicDeviceAddr: ""  # HOST:PORT of the `devices` Service, as devices dial it
+
+# Further settings that are not secret, such as LONGARM_MODEL.
+env: {}
+
+# For every pod: a database's CA certificate, custom modes, a longarm.toml.
+volumes: []
+volumeMounts: []
+nodeSelector: {}
+tolerations: []
+
+drainSeconds: 20  # for model calls in flight
+preStopSeconds: 5  # for load balancers to stop sending to a pod before it gets SIGTERM
+
+api:
+  replicas: 2
+  resources: &resources
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+gateway:
+  replicas: 2
+  resources: *resources
+worker:
+  replicas: 2  # the least, if they autoscale
+  resources: *resources
+watchdog:
+  replicas: 1
+  resources: *resources
+
+# Needs KEDA, which asks Postgres how many sessions are queued or running.
+autoscaling:
+  enabled: false
+  maxReplicas: 20
+  sessionsPerWorker: 128
+
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  tlsSecret: ""
+
+# Plain TCP: whatever is in front must not end TLS.
+devices:
+  serviceType: LoadBalancer
+  annotations: {}
+
+networkPolicy:
+  enabled: true
+  apiFrom: []  # peers that may reach the API, such as the ingress controller; empty admits all
+  metricsFrom:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+  egress: [{}]  # narrow it to DNS, Postgres, Redis, your model and your channels
+
+# Needs the Prometheus operator. Adds a PodMonitor, the alert rules, and the dashboard as a
+# ConfigMap for Grafana's sidecar.
+monitoring:
+  enabled: false
+  tokenSecret: ""  # its key `token` is from `longarm tokens new metrics --scopes read`
+  labels: {}
