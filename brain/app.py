@@ -49,7 +49,7 @@ async def serve(
     """Runs until `stop` is set. Raises Failure. If any of its loops dies, so does the replica."""
     if not roles or not roles <= set(ROLES):
         raise Failure(f"Choose roles from {', '.join(ROLES)}.")
-    vault = Vault(_required(settings.secret_key, "LONGARM_SECRET_KEY", "32 random characters"))
+    vault = Vault.of(settings)
     owner = hash_token(_required(settings.token, "LONGARM_TOKEN", "a long random token"))
     async with AsyncExitStack() as exits:
         http_socket = exits.enter_context(listen(settings.http_addr, "LONGARM_HTTP_ADDR"))

@@ -3,8 +3,10 @@
 from brain.channels import plugin as channels
 from brain.magentic import plugin as magentic
 from brain.modes import standard
+from brain.operations import retention
 from brain.plugins import Plugin
 from brain.router import plugin as router
+from brain.telemetry import tracing
 from brain.tools import commands, devices, files
 from brain.watchdog import plugin as watchdog
 
@@ -17,4 +19,6 @@ BUILT_IN: tuple[Plugin, ...] = (
     router.register,
     channels.register,
     watchdog.register,
+    retention.register,
+    tracing.register,
 )

@@ -12,6 +12,7 @@ from importlib.metadata import version
 
 import structlog
 
+from brain.telemetry import metrics
 from session_store import leases
 from session_store.bus import Bus
 from session_store.database import Database, end_stalled
@@ -74,6 +75,7 @@ class Heartbeat:
             log.warning("ended stalled transactions", transactions=ended)
         if freed := await db.run(leases.reap, self._bus.replica):
             log.warning("took over from a dead worker", sessions=len(freed))
+            metrics.TAKEOVERS.inc(len(freed))
 
     def _heard(self, others: dict[str, list[str]]) -> None:
         self._turned_at = time.monotonic()

@@ -4,10 +4,10 @@ from importlib.resources import files
 
 import asyncpg
 
-from session_store.database import OUTAGES, connect
+from session_store.database import OUTAGES, Row, connect
 from session_store.errors import StoreError
 
-_LOCK = 0x6C6F6E6761726D
+LOCK = 0x6C6F6E6761726D
 # A migration only adds, so older releases keep running on it. One that cannot keep to that
 # sets `breaking` on its row, and a release that does not have it then refuses the database.
 _LEDGER = """
@@ -25,28 +25,12 @@ def migrations() -> dict[str, str]:
 
 async def migrate(url: str) -> list[str]:
     """Returns the names of those applied. Replicas that start together take turns."""
-    known = migrations()
     connection = await connect(url)
     try:
         async with connection.transaction():
             await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '10s'")
-            await connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK)
-            if (encoding := connection.get_settings().server_encoding) != "UTF8":
-                raise StoreError(f"The database is {encoding}. Make one with ENCODING 'UTF8'.")
-            await connection.execute(_LEDGER)
-            rows = await connection.fetch("SELECT name, breaking FROM migrations")
-            applied = {name: breaking for name, breaking in rows}  # noqa: C416
-            for name, breaking in applied.items():
-                if breaking and name not in known:
-                    raise StoreError(
-                        f"The database is too new for this release: it has migration {name}.\n"
-                        "Upgrade Longarm."
-                    )
-            pending = [name for name in known if name not in applied]
-            for name in pending:
-                await connection.execute("INSERT INTO migrations (name) VALUES ($1)", name)
-                await connection.execute(known[name])
-        return pending
+            await connection.execute("SELECT pg_advisory_xact_lock($1)", LOCK)
+            return await apply(connection, migrations())
     except (*OUTAGES, asyncpg.PostgresError) as error:
         raise StoreError(
             f"Cannot migrate the database: {error}\n"
@@ -54,3 +38,23 @@ async def migrate(url: str) -> list[str]:
         ) from error
     finally:
         connection.terminate()
+
+
+async def apply(connection: "asyncpg.Connection[Row]", known: dict[str, str]) -> list[str]:
+    """Inside a transaction that holds `LOCK`."""
+    if (encoding := connection.get_settings().server_encoding) != "UTF8":
+        raise StoreError(f"The database is {encoding}. Make one with ENCODING 'UTF8'.")
+    await connection.execute(_LEDGER)
+    rows = await connection.fetch("SELECT name, breaking FROM migrations")
+    applied = {name: breaking for name, breaking in rows}  # noqa: C416
+    for name, breaking in applied.items():
+        if breaking and name not in known:
+            raise StoreError(
+                f"The database is too new for this release: it has migration {name}.\n"
+                "Upgrade Longarm."
+            )
+    pending = [name for name in known if name not in applied]
+    for name in pending:
+        await connection.execute("INSERT INTO migrations (name) VALUES ($1)", name)
+        await connection.execute(known[name])
+    return pending

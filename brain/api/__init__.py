@@ -11,6 +11,7 @@ from brain.api import (
     devices,
     health,
     jobs,
+    operations,
     sessions,
     stream,
     tokens,
@@ -21,7 +22,19 @@ from brain.api.context import Api
 from brain.api.guard import Guard
 from brain.api.problems import PROBLEMS, handle_problems
 
-ROUTES = (sessions, stream, devices, jobs, approvals, usage, tokens, agent, channels, watchdog)
+ROUTES = (
+    sessions,
+    operations,
+    stream,
+    devices,
+    jobs,
+    approvals,
+    usage,
+    tokens,
+    agent,
+    channels,
+    watchdog,
+)
 
 
 def build(api: Api, *, everything: bool) -> FastAPI:
@@ -38,6 +51,7 @@ def build(api: Api, *, everything: bool) -> FastAPI:
     app.add_middleware(Guard, public_url=api.services.settings.public_url)
     handle_problems(app)
     app.include_router(health.router)
+    app.include_router(operations.on_every_replica, responses=PROBLEMS)
     for module in ROUTES if everything else ():
         app.include_router(module.router, prefix="/v1", responses=PROBLEMS)
     return app

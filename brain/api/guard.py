@@ -32,7 +32,7 @@ class Guard:
         await (problem(*refusal) if refusal else self._app)(scope, counted, send)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
-        if scope["path"] in ("/healthz", "/readyz"):
+        if scope["path"] in ("/healthz", "/readyz", "/metrics"):  # these are called by address
             return None
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()

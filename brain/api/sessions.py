@@ -14,6 +14,7 @@ from session_store import activity, inbox, sessions, usage
 from session_store.database import Tx
 from session_store.errors import NotFound
 from session_store.ids import new_id
+from session_store.operations import recovery
 from session_store.values import SessionSpec
 
 router = APIRouter(tags=["sessions"])
@@ -122,6 +123,8 @@ async def resume_session(api: User, id: str) -> Accepted:
 
 @router.post("/resume", status_code=202)
 async def resume_all(api: User) -> Page[Accepted]:
+    """Every paused session, and the schedules, pollers and replies that a restore holds."""
+    await api.db.run(recovery.release_timers)
     return Page(items=[Accepted(id=id_) for id_ in await api.db.run(sessions.resume)])
 
 

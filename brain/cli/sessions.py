@@ -120,6 +120,14 @@ async def cancel(
     note("Cancelled.")
 
 
+@sessions.command()
+async def delete(id: str) -> None:
+    """Delete a session for good, with its children and their jobs."""
+    async with connect() as connection:
+        await connection.client.delete_session(id)
+    note("Deleted.")
+
+
 async def resume(
     id: Annotated[str | None, typer.Argument(help="A session's id.")] = None,
     all: Annotated[bool, typer.Option("--all", help="Every paused session.")] = False,

@@ -178,5 +178,8 @@ class CoreCalls(Transport):
     def tokens(self) -> AsyncIterator[Token]:
         return self._list(Token, path("tokens"))
 
+    async def delete_session(self, session: str) -> None:
+        await self.request("DELETE", path("sessions", session))
+
     async def revoke_token(self, name: str) -> None:
         await self.request("DELETE", path("tokens", name))

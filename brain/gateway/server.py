@@ -113,6 +113,7 @@ class Gateway(hands_pb2_grpc.GatewayServicer):
         key: str,
     ) -> None:
         name = await self._db.run(devices.name_of, key)
+        structlog.contextvars.bind_contextvars(device=name)
         stream = Stream(self._db, name, frames, context.write, self._handover)
         async with asyncio.timeout(RECONCILE_SECONDS):
             first = await anext(frames)

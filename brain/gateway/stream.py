@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 
+import structlog
+
 from brain.gateway import wire
 from protos import FRESH_MS
 from protos import hands_pb2 as pb
@@ -20,6 +22,8 @@ WRITE_SECONDS = 60
 MAX_UNRECORDED = 256
 MAX_RECONCILED = 100_000
 DECLINED_PAUSE = 0.2
+
+log = structlog.get_logger()
 
 
 class Stream:
@@ -125,6 +129,9 @@ class Stream:
         orders = await self._db.run(
             dispatch.exchange, self.name, self.epoch, reports, capacity, hand_over
         )
+        for job, ended in endings.items():
+            say = log.debug if ended.state == "done" else log.info
+            say("a job ended", job=job, state=ended.state)
         for frame in wire.frames(list(endings), orders or (), clock_ms):
             await self._send(frame)
         if reports and all(report.state == "queued" for report in reports):

@@ -16,6 +16,7 @@ from brain.loop.runtime import Runtime
 from brain.loop.state import State
 from brain.loop.tools import Context
 from brain.models.types import Model, ModelError, RenderCache
+from brain.telemetry import metrics
 from session_store import due
 from session_store import events as ev
 from session_store.database import Tx
@@ -41,7 +42,7 @@ async def attempt(
             if action.delay:
                 await asyncio.sleep(action.delay)
             if mode.request is None and compaction.needed(state, model):
-                event: ev.Event = await _compact(journal, mode, model)
+                event: ev.Compacted | ev.AssistantMessage = await _compact(journal, mode, model)
             else:
                 event = await _ask(runtime, journal, mode, model)
     except (Interrupted, Unavailable, Fenced):
@@ -49,6 +50,7 @@ async def attempt(
     except Exception as error:
         await _failed(journal, rules, action.model, model, _as_model_error(error))
     else:
+        metrics.attempted(model.name, event.usage)
         journal.stage([event])
 
 
@@ -110,6 +112,8 @@ async def _failed(
         window=window,
         usage=error.usage,
     )
+    metrics.attempted(name, error.usage, failed=True)
+    log.warning("an attempt failed", model=name, kind=error.kind, error=failure.error)
     failures = [*state.failures, failure]
     if error.kind == "transient" and next_model(state.config, failures, rules) == name:
         backoff = FIRST_BACKOFF_SECONDS * 2 ** len(state.failures) * random.uniform(0.5, 1)

@@ -113,6 +113,7 @@ class Worker:
     async def _hold(self, journal: Journal) -> None:
         """A session that is dropped here without a release is freed by the next `_tend`."""
         claim = journal.claim
+        structlog.contextvars.bind_contextvars(session=claim.id)
         try:
             with suppress(Fenced, Unavailable):
                 if reason := await self._drive(journal):

@@ -27,6 +27,7 @@ from brain.failure import Failure
 from brain.settings.base import Address, Folder, Limits, split_address
 from brain.settings.channels import ChannelSettings
 from brain.settings.magentic import MagenticSettings
+from brain.settings.operations import RetentionSettings, TracingSettings
 from brain.settings.router import RouterSettings
 from brain.settings.tools import McpServer, Search
 from brain.settings.watchdog import WatchdogSettings
@@ -55,6 +56,8 @@ class Settings(BaseSettings):
     """Carries wake-ups and deltas between replicas, in place of LISTEN/NOTIFY."""
     secret_key: Annotated[SecretStr, Field(min_length=32)] | None = None
     """Encrypts the CA's key. `up` makes one; `serve` needs it."""
+    fallback_secret_key: SecretStr | None = None
+    """Also opens what is stored, while the key is being rotated."""
     token: SecretStr | None = None
     """The owner's API token, for server and CLI. `up` makes one; `serve` needs it."""
     url: str | None = None
@@ -100,6 +103,8 @@ class Settings(BaseSettings):
     channels: ChannelSettings = ChannelSettings()
     magentic: MagenticSettings = MagenticSettings()
     watchdog: WatchdogSettings = WatchdogSettings()
+    retention: RetentionSettings = RetentionSettings()
+    tracing: TracingSettings = TracingSettings()
 
     worker_slots: PositiveInt = 256
     """Sessions that one worker runs at once."""
