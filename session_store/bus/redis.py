@@ -52,6 +52,7 @@ async def dial(url: str, hear: Callable[[str, str], None]) -> AsyncIterator[Redi
             url,
             decode_responses=True,
             socket_connect_timeout=2,
+            socket_timeout=None,  # the bus has its own; this one can swallow a cancellation
             socket_keepalive=True,
             retry=Retry(NoBackoff(), 0),
         ) as client,
