@@ -16,7 +16,7 @@ from brain.plugins import Registry
 from brain.schemas import Scope
 from brain.services import Services
 from brain.vault import Vault
-from session_store import access
+from session_store import access, sign_ins
 from session_store.database import Database, Tx
 
 
@@ -40,6 +40,27 @@ def hash_token(token: str) -> bytes:
     return hashlib.sha256(token.strip().encode()).digest()
 
 
+def cookie_name(request: Request) -> str:
+    """Browsers share a host's cookies among its ports, where two servers would swap theirs."""
+    return f"longarm_{request.url.port or ''}"
+
+
+def browser_secrets(request: Request) -> bytes | None:
+    """Any server on another port of this host is sent the cookie too, so it is only half.
+
+    The other half is in the page's own storage, which no other port can read.
+    """
+    cookie, key = request.cookies.get(cookie_name(request)), request.headers.get("longarm-key")
+    return hash_token(cookie + key) if cookie and key else None
+
+
+async def _signed_in_with(api: Api, request: Request) -> bytes:
+    """A browser stands for the token that made its link, and so ends with that token."""
+    held = browser_secrets(request)
+    sealed = await api.db.run(sign_ins.authority_of, held) if held else None
+    return api.vault.open(sealed) if sealed else b""
+
+
 async def _api(request: Request) -> Api:
     api: Api = request.app.state.api
     return api
@@ -52,11 +73,12 @@ def _needs(scope: Scope) -> Any:
     async def check(
         request: Request, sent: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
     ) -> Api:
-        api, hashed = await _api(request), hash_token(sent.credentials if sent else "")
-        request.state.caller = "owner"
-        if sent and hmac.compare_digest(hashed, api.owner_token_hash):
+        api = await _api(request)
+        hashed = hash_token(sent.credentials) if sent else await _signed_in_with(api, request)
+        request.state.caller, request.state.token_hash = "owner", hashed
+        if hmac.compare_digest(hashed, api.owner_token_hash):
             return api
-        token = await api.db.run(access.find_token, hashed) if sent else None
+        token = await api.db.run(access.find_token, hashed) if hashed else None
         if token is None:
             detail = "Send a valid token as `Authorization: Bearer`. The CLI reads LONGARM_TOKEN."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})

@@ -1,4 +1,4 @@
-"""Refuses a request before any route reads it: a foreign host name, a NUL, too large a body."""
+"""Refuses a request before any route reads it, and tells browsers what an answer may do."""
 
 from urllib.parse import urlsplit
 
@@ -10,15 +10,32 @@ from brain.api.problems import problem
 from brain.schemas import MAX_BODY_BYTES
 
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES // 1024**2} MB."
+_CALLED_BY_ADDRESS = ("/healthz", "/readyz", "/metrics")
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; "
+    "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_FOR_BROWSERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cross-origin-opener-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+]
 
 
 class Guard:
     def __init__(self, app: ASGIApp, public_url: str | None) -> None:
         self._app = app
-        self._hosts = {"localhost", "127.0.0.1", "::1", urlsplit(public_url or "").hostname}
+        self._public = urlsplit((public_url or "").lower())
+        self._hosts = {"localhost", "127.0.0.1", "::1", self._public.hostname}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        size = 0
+        if scope["type"] != "http" or scope["path"] in _CALLED_BY_ADDRESS:
+            await self._app(scope, receive, send)
+            return
+        size, headers = 0, Headers(scope=scope)
 
         async def counted() -> Message:
             nonlocal size
@@ -28,13 +45,13 @@ class Guard:
                 raise HTTPException(413, _TOO_LARGE)
             return message
 
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        refusal = self._refusal(scope, headers)
+        if headers.get("authorization", "")[:7].lower() != "bearer ":  # it may be a browser
+            refusal = refusal or self._forgery(scope, headers)
+            send = _for_browser(send, is_api=scope["path"].startswith("/v1/"))
         await (problem(*refusal) if refusal else self._app)(scope, counted, send)
 
-    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
-        if scope["path"] in ("/healthz", "/readyz", "/metrics"):  # these are called by address
-            return None
-        headers = Headers(scope=scope)
+    def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
         host = headers.get("host", "").lower()
         name = host[1 : host.find("]")] if host.startswith("[") else host.partition(":")[0]
         if name not in self._hosts:  # a page on another site may point its own name at us
@@ -44,3 +61,25 @@ class Guard:
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             return 413, _TOO_LARGE
         return None
+
+    def _forgery(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+        """A write that another site's page had a browser send. Webhooks carry neither header."""
+        if scope["method"] in ("GET", "HEAD") or not ("origin" in headers or "cookie" in headers):
+            return None
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        public = f"{self._public.scheme}://{self._public.netloc}"
+        if origin in (f"http://{host}", f"https://{host}", public):
+            return None
+        return 403, "A browser may write only from the console's own page. Others send a token."
+
+
+def _for_browser(send: Send, *, is_api: bool) -> Send:
+    """The API's answers stay off the disk. The console's files are checked anew at each load."""
+    caching = (b"cache-control", b"no-store" if is_api else b"no-cache")
+
+    async def sending(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], *_FOR_BROWSERS, caching]
+        await send(message)
+
+    return sending

@@ -7,10 +7,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from brain import schemas
-from brain.api.context import After, Limit, Newest, Reader, User, create_once
+from brain.api.context import After, Api, Limit, Newest, Reader, User, create_once
+from brain.console_schemas import JobOutput
 from protos import hands_pb2 as pb
-from session_store import jobs, topics
+from session_store import jobs, peeks, topics
 from session_store.database import Tx
+from session_store.errors import Conflict
 from session_store.ids import new_id
 from session_store.values import label
 
@@ -69,17 +71,29 @@ async def get_job(
     api: Reader, id: str, wait: Annotated[float, Query(ge=0, le=3600)] = 0
 ) -> schemas.Job:
     """With `wait`, answers as soon as the job is final, or after that many seconds."""
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
-    deadline = loop.time() + wait
-    with api.services.bus.listening(topics.job(id[:40]), lambda _: changed.set()):
-        while True:
-            changed.clear()
-            job = await api.db.run(jobs.get, id)
-            if job.ended_at or loop.time() >= deadline or api.draining:
-                return _view(job)
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(min(deadline, loop.time() + POLL_SECONDS)):
-                    await changed.wait()
+    return _view(await _final(api, id, wait))
+
+
+@router.get("/jobs/{id}/output")
+async def get_job_output(
+    api: Reader, id: str, offset: Annotated[int | None, Query(ge=0, le=2**53)] = None
+) -> JobOutput:
+    """Asks the device for what a command has written, while it runs or after it ended.
+
+    The page starts at byte `offset`. Without one it is the last page.
+    """
+    job = await api.db.run(jobs.get, id)
+    if job.state in ("queued", "asking"):
+        raise Conflict(f"Job {id} has not started, so it has no output yet.")
+    unheard = f"{job.device} is offline, paused or slow, so this output cannot be read just now."
+    if not any(d.name == job.device and d.online for d in await api.services.directory.all()):
+        raise Conflict(unheard)
+    action = pb.Action(output=pb.Output(job=id, offset=offset)).SerializeToString()
+    peek = await _final(api, await api.db.run(peeks.submit, job, action), peeks.SECONDS)
+    await api.db.run(peeks.forget, peek.id)
+    if peek.state != "done" or peek.result.is_error:
+        raise Conflict(peek.result.text if peek.state == "done" else unheard)
+    return JobOutput.model_validate(peek.result)
 
 
 @router.post("/jobs/{id}/cancel", status_code=202)
@@ -87,3 +101,17 @@ async def cancel_job(api: User, id: str) -> schemas.Job:
     """A job that has been sent ends only when its device answers."""
     await api.db.transact(jobs.stop, [id])
     return _view(await api.db.run(jobs.get, id))
+
+
+async def _final(api: Api, id_: str, wait: float) -> jobs.Job:
+    loop, changed = asyncio.get_running_loop(), asyncio.Event()
+    deadline = loop.time() + wait
+    with api.services.bus.listening(topics.job(id_[:40]), lambda _: changed.set()):
+        while True:
+            changed.clear()
+            job = await api.db.run(jobs.get, id_)
+            if job.ended_at or loop.time() >= deadline or api.draining:
+                return job
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(min(deadline, loop.time() + POLL_SECONDS)):
+                    await changed.wait()
