@@ -55,7 +55,12 @@ class Postgres:
         self.stop()
 
     def url(self, database: str = "postgres") -> str:
-        return f"postgresql://{USER}@/{database}?host={self._socket}&port={self._settings['port']}"
+        return _url(database, self._socket, self._settings["port"])
+
+    def announced_url(self) -> str | None:
+        """Where the server that another process runs on this folder listens, if there is one."""
+        lines = self._pid_file() or []
+        return _url("postgres", lines[4], lines[3]) if lines[7:8] == ["ready"] else None
 
     def running(self) -> bool:
         return self._server is not None and self._server.running()
@@ -166,12 +171,16 @@ class Postgres:
         raise Failure(f"Postgres did not start: {_cause(server.output())}\nSee {self.log}.")
 
     def _pid_file(self) -> list[str] | None:
-        """Line 0 is the process id and line 7 the status."""
+        """Line 0 is the process id, 3 the port, 4 the socket's folder and 7 the status."""
         try:
             text = (self.data / "postmaster.pid").read_text(errors="replace")
         except FileNotFoundError:
             return None
         return [line.strip() for line in text.splitlines()]
+
+
+def _url(database: str, socket: object, port: object) -> str:
+    return f"postgresql://{USER}@/{database}?host={socket}&port={port}"
 
 
 def _processes_in(data: Path) -> list[psutil.Process]:

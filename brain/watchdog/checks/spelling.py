@@ -99,5 +99,5 @@ def _nearest(parts: Path, known: Sequence[Path]) -> Path | None:
     """One underscore counts as two here, since that is the likeliest slip of all."""
     filled = (_filled(path, parts) for path in known)
     names = {"_".join(path): path for path in filled if _ANY not in path}
-    near = difflib.get_close_matches("_".join(parts), names, 1, cutoff=0.7)
+    near = difflib.get_close_matches("_".join(parts), names, 1)
     return names[near[0]] if near else None

@@ -1,0 +1,98 @@
+"""`longarm watchdog`: the process itself, and what the owner can ask of it."""
+
+import asyncio
+from collections.abc import Coroutine
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from brain.cli import findings as report
+from brain.cli.connection import connect
+from brain.cli.listing import AsJson, Last, show_list
+from brain.cli.terminal import note, say
+from brain.failure import Failure
+from brain.settings import load_settings
+
+watchdog = typer.Typer(rich_markup_mode=None)
+
+
+@watchdog.callback(invoke_without_command=True)
+def run(
+    context: typer.Context,
+    once: Annotated[
+        bool, typer.Option("--once", help="Make one pass, and exit with 1 if there is a fault.")
+    ] = False,
+) -> Coroutine[Any, Any, None] | None:
+    if context.invoked_subcommand and once:
+        raise Failure(f"--once does not go with `{context.invoked_subcommand}`. Leave it out.")
+    return None if context.invoked_subcommand else _watch(once)
+
+
+async def _watch(once: bool) -> None:
+    import structlog  # the other commands start a second sooner without these
+
+    from brain import app, logs
+    from brain.embedded.finding import located
+    from brain.embedded.stack import stop_on_signals
+    from brain.watchdog.process import Watchdog
+
+    settings = load_settings()
+    logs.configure(settings.log_level)
+    process = Watchdog(partial(located, settings), app.assembled)
+    if once:
+        findings = await process.once()
+        report.show([each for each in findings if each.status in ("warning", "fault")])
+        if faulty := report.faulty(findings):
+            raise Failure(f"There is a fault in: {', '.join(faulty)}.")
+        say("The infrastructure has no fault.")
+        return
+    stop, own = stop_on_signals(), settings.watchdog
+    structlog.get_logger().info("on watch", every_seconds=own.interval_seconds)
+    if not (own.webhook_url or own.alert_to):
+        note("Alerts reach only this log. Set LONGARM_WATCHDOG__ALERT_TO or __WEBHOOK_URL.")
+    async with asyncio.TaskGroup() as tasks:
+        running = tasks.create_task(process.run())
+        await stop.wait()
+        running.cancel()
+
+
+@watchdog.command()
+async def incidents(
+    only_open: Annotated[bool, typer.Option("--open", help="Only those not cleared.")] = False,
+    last: Last = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List incidents, oldest first."""
+    async with connect() as connection:
+        items = [each async for each in connection.client.incidents(open=only_open, last=last)]
+    show_list(
+        items,
+        {
+            "OPENED": lambda incident: incident.opened_at,
+            "CLEARED": lambda incident: incident.cleared_at or "still open",
+            "TOPIC": lambda incident: incident.topic,
+            "DETAIL": lambda incident: incident.detail,
+        },
+        as_json,
+        "There are no incidents.",
+    )
+
+
+@watchdog.command()
+async def reviews(last: Last = 50, as_json: AsJson = False) -> None:
+    """List the suspects that it has judged."""
+    async with connect() as connection:
+        items = [each async for each in connection.client.reviews(last=last)]
+    show_list(
+        items,
+        {
+            "REVIEW": lambda review: review.id,
+            "BEGAN": lambda review: review.created_at,
+            "SUSPECT": lambda review: review.session,
+            "VERDICT": lambda review: review.verdict or "under way",
+            "TEXT": lambda review: review.text or review.reason,
+        },
+        as_json,
+        "No session has been a suspect.",
+    )
