@@ -2,23 +2,31 @@
 
 from brain.channels import plugin as channels
 from brain.magentic import plugin as magentic
-from brain.modes import standard
+from brain.modes import code, custom, minimal, standard
 from brain.operations import retention
 from brain.plugins import Plugin
 from brain.router import plugin as router
 from brain.telemetry import tracing
-from brain.tools import commands, devices, files
+from brain.tools import commands, devices, fetch, files, mcp, plan, search, subagents
 from brain.watchdog import plugin as watchdog
 
 BUILT_IN: tuple[Plugin, ...] = (
     commands.register,
     files.register,
     devices.register,
+    plan.register,
+    fetch.register,
+    search.register,
+    subagents.register,
+    mcp.register,
     standard.register,
+    code.register,
+    minimal.register,
     magentic.register,
     router.register,
     channels.register,
     watchdog.register,
     retention.register,
     tracing.register,
+    custom.register,
 )

@@ -6,9 +6,11 @@ from brain.directory import Directory
 from brain.loop.decide import context_key
 from brain.loop.tools import Arguments, CallContext, RunJob, ToolError
 from protos.hands_pb2 import Action
+from session_store.ids import derived_id
 
 MAX_ACTION_BYTES = 2_000_000
-_READS = frozenset({"read", "glob", "grep", "output"})
+CHILD_PATIENCE = 20
+_READS = frozenset({"read", "glob", "grep", "output", "fetch"})
 
 
 class OnDevice(Arguments):
@@ -32,5 +34,14 @@ def job(device: str, action: Action, label: str, context: CallContext) -> RunJob
 
 
 def in_foreground(job: RunJob, seconds: float, context: CallContext) -> RunJob:
-    """A script awaits its calls however long they take."""
-    return job if context.call.nested else replace(job, foreground_seconds=seconds)
+    """A script awaits its calls however long they take. A child session waits longer than its
+    parent would, since it could only answer that it has no answer yet."""
+    if context.call.nested:
+        return job
+    patience = CHILD_PATIENCE if context.session.spec.depth else 1
+    return replace(job, foreground_seconds=seconds * patience)
+
+
+def handle(context: CallContext) -> str:
+    """Names the session's own processes on a device, and reveals nothing of the session."""
+    return derived_id("hdl", context.session.id)

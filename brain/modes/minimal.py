@@ -1,0 +1,42 @@
+"""The minimal mode: one persistent shell."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
+
+from brain.plugins import Arguments, CallContext, Mode, Outcome, Registry, tool
+from brain.prompts import prompt
+from brain.tools import placing
+from protos import hands_pb2 as pb
+from session_store.events import Noted
+
+_USED = Noted(key="shell", value={})
+
+
+class Shell(Arguments):
+    command: Annotated[str, Field(min_length=1)]
+    timeout_seconds: Annotated[int, Field(ge=1, le=10_000_000)] = 600
+    """End it after this long."""
+
+
+def register(registry: Registry) -> None:
+    @tool("instant")
+    async def shell(arguments: Shell, context: CallContext) -> Outcome:
+        """Run a command, with empty input, in a shell that keeps its folder, variables and
+        functions. End a command with `&` to leave it running."""
+        device = await registry.services.directory.resolve(context.session.spec.device)
+        used = _USED.key in context.state.notes
+        wanted = pb.Shell(
+            handle=placing.handle(context), used_before=used, **arguments.model_dump()
+        )
+        # No foreground limit: until this command ends, the shell can take no other.
+        job = placing.job(device, pb.Action(shell=wanted), arguments.command, context)
+        return job if used else replace(job, events=[_USED])
+
+    def build() -> Mode:
+        hooks = tuple(registry.standard_hooks)
+        return Mode("minimal", prompt(__package__, "minimal"), [shell], hooks)
+
+    registry.add_tool(shell, standard=False)
+    registry.add_mode("minimal", build)

@@ -1,0 +1,60 @@
+"""One `mcp` tool for every MCP server, so that no server changes a session's tool list."""
+
+import asyncio
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
+
+from brain.plugins import CallContext, Outcome, Registry, Tool, ToolError, tool
+from brain.services import Services
+from brain.settings.tools import McpServer
+from brain.tools import placing
+from protos import hands_pb2 as pb
+from session_store import sessions
+from session_store.values import Json
+
+
+class Mcp(placing.OnDevice):
+    server: str = ""
+    tool: str = ""
+    arguments: Json = {}
+
+
+def register(registry: Registry) -> None:
+    registry.add_tool(mcp_tool(registry.services, registry.services.settings.mcp))
+
+
+def mcp_tool(services: Services, remote: Mapping[str, McpServer]) -> Tool[Mcp]:
+    """`remote` are the servers that the brain itself reaches."""
+
+    # A job is safe from running twice by itself; a request from the brain is not.
+    @tool("once" if remote else "instant")
+    async def mcp(arguments: Mcp, context: CallContext) -> Outcome:
+        """Call a tool of an MCP server. Leave out `tool` to list a server's tools and what they
+        take, and `server` to list the device's servers."""
+        if not arguments.device and (server := remote.get(arguments.server)):
+            session = await services.db.run(sessions.get, context.session.id)
+            if session.tainted and not server.allow_tainted:
+                raise ToolError(
+                    f"{arguments.server} is closed to sessions that have read a stranger's text. "
+                    "Say so, and do not try to get around it."
+                )
+            http = await asyncio.to_thread(import_module, "brain.tools.mcp_http")  # a slow import
+            outcome: Outcome = await http.call(server, arguments.tool, arguments.arguments)
+            return outcome
+        device = await placing.device_of(services.directory, arguments, context)
+        wanted = pb.Mcp(
+            handle=placing.handle(context),
+            server=arguments.server,
+            tool=arguments.tool,
+            arguments=json.dumps(arguments.arguments),
+        )
+        label = f"mcp {arguments.server} {arguments.tool}"
+        job = placing.job(device, pb.Action(mcp=wanted), label, context)
+        return placing.in_foreground(job, services.settings.foreground_seconds, context)
+
+    if not remote:
+        return mcp
+    rows = [f"- {name}: {server.description}".strip(": ") for name, server in remote.items()]
+    return replace(mcp, description="\n".join([f"{mcp.description} These need no device:", *rows]))
