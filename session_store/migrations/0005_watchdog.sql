@@ -33,3 +33,15 @@ CREATE TABLE reviews (
 );
 CREATE INDEX reviews_age ON reviews (created_at);
 CREATE INDEX reviews_open ON reviews (session) WHERE verdict IS NULL;
+
+-- Changes to a Router's rules and notes that wait for the owner's word.
+CREATE TABLE proposals (
+    id text COLLATE "C" PRIMARY KEY,
+    session text COLLATE "C" NOT NULL,  -- the conversation that it came from
+    router text NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    before json,
+    after json,
+    created_at timestamptz NOT NULL DEFAULT now()
+);
