@@ -194,6 +194,7 @@ async def page(
         SELECT serial, {_COLUMNS} FROM jobs
         WHERE serial > coalesce((SELECT serial FROM jobs WHERE id = $1), 0)
             AND ($3::text IS NULL OR device = $3) AND (NOT $4 OR ended_at IS NULL)
+            AND (session IS NOT NULL OR NOT shared)  -- not a peek
         ORDER BY serial {"DESC" if newest else ""} LIMIT $2""",
         after,
         limit,

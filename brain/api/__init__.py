@@ -8,6 +8,7 @@ from brain.api import (
     agent,
     approvals,
     channels,
+    console,
     devices,
     health,
     jobs,
@@ -34,6 +35,7 @@ ROUTES = (
     agent,
     channels,
     watchdog,
+    console,
 )
 
 
@@ -52,6 +54,8 @@ def build(api: Api, *, everything: bool) -> FastAPI:
     handle_problems(app)
     app.include_router(health.router)
     app.include_router(operations.on_every_replica, responses=PROBLEMS)
-    for module in ROUTES if everything else ():
-        app.include_router(module.router, prefix="/v1", responses=PROBLEMS)
+    if everything:
+        for module in ROUTES:
+            app.include_router(module.router, prefix="/v1", responses=PROBLEMS)
+        console.serve_files(app)
     return app

@@ -17,6 +17,7 @@ from brain.cli.terminal import note
 COMMANDS = {
     "ask": ("ask:ask", "Ask for one thing and stream the answer."),
     "chat": ("chat:chat", "Talk with the agent."),
+    "console": ("console:console", "Print a link that signs you in to the console."),
     "run": ("run:run", "Run a command on a device, with no model."),
     "demo": ("demo.story:demo", "Watch a task survive a lost device and a killed brain."),
     "up": ("server:up", "Run everything on this machine."),
