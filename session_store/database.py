@@ -1,6 +1,7 @@
 """Connections, transactions, and the hints that follow a commit."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -81,6 +82,11 @@ async def connect(url: str) -> "asyncpg.Connection[Row]":
     """One connection that prepares nothing, so it works through a pooler too."""
     try:
         return await asyncpg.connect(url, timeout=CONNECT_SECONDS, statement_cache_size=0)
+    except ssl.SSLCertVerificationError as error:  # also a ValueError
+        raise Unavailable(
+            f"The database's certificate is not trusted: {error.verify_message}\n"
+            "Check the host in LONGARM_DATABASE_URL, and name its CA's file with sslrootcert=."
+        ) from error
     except ValueError:  # its text may quote a password
         raise StoreError(
             "LONGARM_DATABASE_URL is malformed. Write it as postgresql://USER:PASSWORD@HOST/NAME."
