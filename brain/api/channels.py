@@ -1,5 +1,83 @@
-"""Routes."""
+"""Where services deliver their events, and the channels' health."""
 
-from fastapi import APIRouter
+from functools import lru_cache
 
-router = APIRouter()
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ValidationError
+
+from brain.api.context import Anyone, Api, Reader, User
+from brain.channel import NotSent, Refused
+from brain.channels.connector import Connector, Delivery, Rejected
+from brain.channels.health import Health, health_of
+from brain.intake import Intake
+
+router = APIRouter(tags=["channels"])
+_intake = lru_cache(maxsize=1)(Intake)
+"""Shared, so that deliveries that arrive together share a commit."""
+
+
+class Channels(BaseModel):
+    items: list[Health]
+
+
+@router.get("/channels")
+async def list_channels(api: Reader) -> Channels:
+    connectors = [one for one in api.registry.channels.values() if isinstance(one, Connector)]
+    return Channels(items=await health_of(connectors, api.db))
+
+
+@router.post("/channels/email", status_code=202)
+async def deliver_mail(api: User, request: Request) -> JSONResponse:
+    """The body is one raw message."""
+    return await _deliver(api, request, "email", "", 202)
+
+
+@router.post("/channels/{name}")
+async def deliver_event(api: Anyone, request: Request, name: str) -> JSONResponse:
+    """A service's webhook. Its signature takes the place of a token."""
+    return await _deliver(api, request, name, "")
+
+
+@router.post("/channels/webhook/{sender}")
+async def deliver_json(api: Anyone, request: Request, sender: str) -> JSONResponse:
+    """Any JSON, signed with that sender's secret."""
+    return await _deliver(api, request, "webhook", sender)
+
+
+async def _deliver(
+    api: Api, request: Request, name: str, sender: str, status: int = 200
+) -> JSONResponse:
+    channel = api.registry.channels.get(name)
+    if not isinstance(channel, Connector):
+        raise HTTPException(404, f"The channel {name} is not set up. See docs/channels.md.")
+    if not channel.signed and not hasattr(request.state, "caller"):
+        raise HTTPException(401, "This channel needs a token.")
+    delivery = Delivery(request.headers, await _body(request, channel.max_bytes), sender)
+    try:
+        received = await channel.receive(delivery)
+    except Rejected as error:
+        raise HTTPException(error.status, str(error)) from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"])) or "the body"
+        raise HTTPException(400, f"The event is malformed: {where}: {fault['msg']}.") from None
+    except ValueError as error:
+        raise HTTPException(400, f"The event is malformed: {error}.") from None
+    except (NotSent, Refused) as error:
+        raise HTTPException(503, str(error)) from None
+    if received.events:
+        await _intake(api.registry).submit(received.events)
+    return JSONResponse(received.answer, status)
+
+
+async def _body(request: Request, limit: int) -> bytes:
+    body, declared = bytearray(), int(request.headers.get("content-length", 0))
+    if declared <= limit:
+        async for piece in request.stream():
+            body += piece
+            if len(body) > limit:
+                break
+        else:
+            return bytes(body)
+    raise HTTPException(413, f"The body is over this channel's limit of {limit // 1024**2} MB.")

@@ -1,7 +1,182 @@
-"""The `channels` section of the settings."""
+"""The `channels` section of the settings. A channel is on when its own section is present."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
 
 from brain.settings.base import Section
 
 
+def _matching(pattern: str, fault: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(fault)
+        return value
+
+    return AfterValidator(check)
+
+
+Secret = Annotated[SecretStr, Field(min_length=1)]
+Url = Annotated[
+    str,
+    _matching(r"https?://\S+", "write it as an address that starts with https://"),
+    AfterValidator(lambda url: url.rstrip("/")),
+]
+Repo = Annotated[str, _matching(r"[\w.-]+/[\w.-]+", "write a repository as OWNER/NAME")]
+Mailbox = Annotated[str, _matching(r"[^\s@<>]+@[^\s@<>]+", "write it as NAME@DOMAIN")]
+Name = Annotated[str, _matching(r"[a-z0-9_-]{1,64}", "use lower-case letters, digits, _ and -")]
+Names = Annotated[
+    frozenset[str], AfterValidator(lambda names: frozenset(name.lower() for name in names))
+]
+Seconds = Annotated[float, Field(gt=0, le=86400)]
+
+
+class Setup(Section):
+    """Says what a missing setting is, in the words of its description."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete(cls, given: Any) -> Any:
+        for name, field in cls.model_fields.items() if isinstance(given, dict) else ():
+            if field.is_required() and name not in given:
+                raise cls._lacks(name)
+        return given
+
+    @classmethod
+    def _lacks(cls, name: str, otherwise: str = "") -> ValidationError:
+        what = (cls.model_fields[name].description or "").rstrip(".")
+        fault = ValueError(f"it is missing. Set it to {what[0].lower()}{what[1:]}{otherwise}")
+        return ValidationError.from_exception_data(
+            cls.__name__,
+            [{"type": "value_error", "loc": (name,), "input": None, "ctx": {"error": fault}}],
+        )
+
+
+class GitHub(Setup):
+    token: Secret
+    """An access token of the agent's own GitHub account."""
+    login: str
+    """The name of the account that the token belongs to."""
+    repos: list[Repo]
+    """A list of repositories, such as ["OWNER/NAME"]."""
+    allow: Names = frozenset()
+    """Logins whose word is an instruction."""
+    webhook_secret: Secret | None = None
+    """The secret of the repositories' webhook."""
+    poll: bool = False
+    poll_seconds: Seconds = 60
+    mentions_only: bool = False
+    """The Router gets only what mentions `login`. Tasks still get all of their threads."""
+    api_url: Url = "https://api.github.com"
+
+    @model_validator(mode="after")
+    def _has_a_way_in(self) -> Self:
+        if not (self.webhook_secret or self.poll):
+            raise self._lacks("webhook_secret", ", or set `poll` to true")
+        return self
+
+
+class Slack(Setup):
+    bot_token: Secret
+    """The app's Bot User OAuth Token, which starts with xoxb-."""
+    allow: Names = frozenset()
+    """Member ids whose word is an instruction."""
+    signing_secret: Secret | None = None
+    """The app's Signing Secret, for the Events API."""
+    app_token: Secret | None = None
+    """An app-level token, which starts with xapp-, for Socket Mode."""
+    watch: Names = frozenset()
+    """Ids of channels in which a message needs no mention."""
+    api_url: Url = "https://slack.com/api"
+
+    @model_validator(mode="after")
+    def _has_a_way_in(self) -> Self:
+        if not (self.signing_secret or self.app_token):
+            raise self._lacks("signing_secret", ", or set `app_token` for Socket Mode")
+        return self
+
+
+class Feishu(Setup):
+    app_id: str
+    """The app's App ID, which starts with cli_."""
+    app_secret: Secret
+    """The app's App Secret."""
+    allow: Names = frozenset()
+    """Open ids whose word is an instruction."""
+    encrypt_key: Secret | None = None
+    """The app's Encrypt Key, for events by webhook."""
+    long_connection: bool = False
+    watch: Names = frozenset()
+    """Ids of group chats in which a message needs no mention."""
+    api_url: Url = "https://open.feishu.cn"
+    """For Lark, https://open.larksuite.com."""
+
+    @model_validator(mode="after")
+    def _has_a_way_in(self) -> Self:
+        if not (self.encrypt_key or self.long_connection):
+            raise self._lacks("encrypt_key", ", or set `long_connection` to true")
+        return self
+
+
+class MailServer(Setup):
+    host: str
+    """The server's host name."""
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """The usual one for `security` by default."""
+    security: Literal["tls", "starttls", "none"] = "tls"
+    user: str | None = None
+    """The channel's `address` by default."""
+    password: Secret | None = None
+
+
+class Imap(MailServer):
+    password: Secret
+    """The mailbox's password, or an app password."""
+    folder: str = "INBOX"
+    poll_seconds: Seconds = 30
+
+
+class Email(Setup):
+    address: Mailbox
+    """The agent's own mail address."""
+    allow: Names = frozenset()
+    """Addresses whose word is an instruction, once `authserv_id` vouches for them."""
+    authserv_id: str | None = None
+    """The first word of the `Authentication-Results` header that your provider adds."""
+    imap: Imap | None = None
+    smtp: MailServer | None = None
+
+
+class Calendar(Setup):
+    feeds: dict[Name, Secret]
+    """A table of names, each with the path or the URL of an ICS file."""
+    time_zone: ZoneInfo
+    """Your time zone, such as Europe/Berlin."""
+    allow: Names = frozenset()
+    """Addresses of organisers whose word is an instruction."""
+    remind_minutes: Annotated[int, Field(ge=0, le=10080)] = 10
+    """For events with no alarm of their own."""
+    poll_seconds: Seconds = 60
+
+
+class Hook(Setup):
+    secret: Secret
+    """The secret with which the sender signs."""
+    signature_header: str | None = None
+    """Holds a hexadecimal HMAC-SHA256 of the body. Standard Webhooks by default."""
+    thread_field: str | None = None
+    """The dotted path of the value that groups events into a thread."""
+    trusted: bool = True
+    """False if its events can hold a stranger's text."""
+
+
 class ChannelSettings(Section):
-    pass
+    github: GitHub | None = None
+    slack: Slack | None = None
+    feishu: Feishu | None = None
+    email: Email | None = None
+    calendar: Calendar | None = None
+    webhook: dict[Name, Hook] = {}
+    """Senders of signed JSON, by name."""

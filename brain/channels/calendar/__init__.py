@@ -1,0 +1,1 @@
+"""Calendars: reminders from ICS files and URLs."""

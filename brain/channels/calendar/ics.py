@@ -1,0 +1,111 @@
+"""Expands an ICS file into the occurrences near a moment, each with its alarms."""
+
+import codecs
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+import recurring_ical_events
+from icalendar import Calendar, Event
+
+MAX_REPEATS = 100
+_TOO_OFTEN = {"SECONDLY", "MINUTELY"}
+
+
+@dataclass(frozen=True, slots=True)
+class Occurrence:
+    id: str
+    """It stays the same when the occurrence moves."""
+    title: str
+    start: datetime
+    end: datetime
+    all_day: bool
+    alarms: tuple[datetime, ...]
+    organiser: str
+    location: str
+    description: str
+
+
+def occurrences(
+    ics: bytes, zone: tzinfo, start: datetime, end: datetime
+) -> tuple[list[Occurrence], dict[str, str]]:
+    """Also, by UID, what is wrong with each event that it could not read. Raises ValueError."""
+    ics = ics.removeprefix(codecs.BOM_UTF8).strip()
+    if ics[:15].upper() != b"BEGIN:VCALENDAR":
+        raise ValueError("it does not start with BEGIN:VCALENDAR in UTF-8")
+    calendars = Calendar.from_ical(ics, multiple=True)
+    if not calendars:
+        raise ValueError("it ends before END:VCALENDAR")
+    found, faults = [], {}
+    for calendar in calendars:
+        series = defaultdict(list)
+        for event in calendar.events:
+            uid = str(event.get("UID") or f"{event.get('SUMMARY')} {event.get('DTSTART')}")
+            series[uid].append(event)
+        for uid, events in series.items():
+            try:
+                found += list(_expanded(calendar, uid, events, zone, start, end))
+            except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+                faults[uid] = f"the event {str(events[0].get('SUMMARY', uid))!r}: {error}"
+    return found, faults
+
+
+def _expanded(
+    calendar: Calendar, uid: str, events: list[Event], zone: tzinfo, start: datetime, end: datetime
+) -> Iterator[Occurrence]:
+    """One series at a time, so that a broken one silences no other."""
+    alone = Calendar(calendar)
+    for event in events:
+        _check(event)
+        alone.add_component(event)
+    recurs = any(name in event for event in events for name in ("RRULE", "RDATE", "RECURRENCE-ID"))
+    for event in recurring_ical_events.of(alone).between(start, end):
+        if str(event.get("STATUS")).upper() == "CANCELLED" or calendar.get("METHOD") == "CANCEL":
+            continue
+        begins, ends = _moment(event.start, zone), _moment(event.end, zone)
+        alarms: list[datetime] = []
+        for alarm in event.walk("VALARM"):
+            if alarm.get("ACTION") != "NONE":
+                triggers = alarm.triggers
+                alarms += [_shifted(begins, offset) for offset in triggers.start]
+                alarms += [_shifted(ends, offset) for offset in triggers.end]
+                alarms += [_moment(at, UTC) for at in triggers.absolute]
+        first = _moment(event["RECURRENCE-ID"].dt, zone).astimezone(UTC)
+        yield Occurrence(
+            id=f"{uid}/{first:%Y%m%dT%H%M}" if recurs else uid,
+            title=str(event.get("SUMMARY") or "(no title)"),
+            start=begins.astimezone(UTC),
+            end=ends.astimezone(UTC),
+            all_day=not isinstance(event.start, datetime),
+            alarms=tuple(sorted({alarm.astimezone(UTC) for alarm in alarms})),
+            organiser=str(event.get("ORGANIZER", "")).lower().removeprefix("mailto:"),
+            location=str(event.get("LOCATION", "")),
+            description=str(event.get("DESCRIPTION", "")),
+        )
+
+
+def _check(event: Any) -> None:
+    if "DTSTART" not in event:
+        raise ValueError("it has no readable DTSTART")
+    begins = event.start
+    named = event["DTSTART"].params.get("TZID")
+    if named and isinstance(begins, datetime) and begins.tzinfo is None:
+        raise ValueError(f"its time zone {named} is unknown")
+    if any(_TOO_OFTEN & set(rule.get("FREQ", ())) for rule in event.rrules):
+        raise ValueError("it recurs more often than hourly")
+    if any(alarm.repeat > MAX_REPEATS for alarm in event.walk("VALARM")):
+        raise ValueError(f"an alarm repeats over {MAX_REPEATS} times")
+
+
+def _moment(value: date, zone: tzinfo) -> datetime:
+    """Days, and times with no zone, are the owner's own."""
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+def _shifted(moment: datetime, offset: timedelta) -> datetime:
+    """Whole days follow the wall clock across a change of offset; hours and minutes do not."""
+    days = timedelta(days=int(offset / timedelta(days=1)))
+    return (moment + days).astimezone(UTC) + (offset - days)

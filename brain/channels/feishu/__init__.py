@@ -1,0 +1,1 @@
+"""Feishu and Lark: direct messages, mentions, threads and watched groups."""

@@ -1,0 +1,68 @@
+"""Feishu's Open API, with its short-lived token."""
+
+import time
+from typing import Any
+
+from brain.channel import NotSent, Refused
+from brain.channels.http import Http, Response, Unclear
+from brain.settings.channels import Feishu
+
+RATE_LIMIT_SECONDS = 5
+RENEW_EARLY_SECONDS = 300
+_RATE_LIMITS = (99991400, 99991402, 230020, 11020, 11021)
+_STALE_TOKEN = (99991661, 99991663, 99991664, 99991665, 99991668)
+
+
+class FeishuApi:
+    def __init__(self, settings: Feishu) -> None:
+        self.http, self._url = Http(), settings.api_url
+        self._id, self._secret = settings.app_id, settings.app_secret.get_secret_value()
+        self._token, self._renew_at, self._open_id = "", 0.0, ""
+
+    async def call(self, verb: str, path: str, **options: Any) -> Any:
+        headers = {"Authorization": f"Bearer {await self._access_token()}"}
+        url = f"{self._url}/open-apis/{path}"
+        return self._checked(await self.http.request(verb, url, headers=headers, **options))
+
+    async def sign_in(self) -> str:
+        self._open_id = str((await self.call("GET", "bot/v3/info"))["bot"]["open_id"])
+        return self._open_id
+
+    async def ourselves(self) -> str:
+        return self._open_id or await self.sign_in()
+
+    async def socket_address(self) -> str:
+        answer = await self._present("callback/ws/endpoint", AppID=self._id, AppSecret=self._secret)
+        return str(answer["data"]["URL"])
+
+    async def _access_token(self) -> str:
+        if time.time() >= self._renew_at:  # the monotonic clock stops while a laptop sleeps
+            path = "open-apis/auth/v3/tenant_access_token/internal"
+            answer = await self._present(path, app_id=self._id, app_secret=self._secret)
+            self._token = answer["tenant_access_token"]
+            self._renew_at = time.time() + answer["expire"] - RENEW_EARLY_SECONDS
+        return self._token
+
+    async def _present(self, path: str, **credentials: str) -> Any:
+        try:
+            answer = await self.http.request("POST", f"{self._url}/{path}", json=credentials)
+            return self._checked(answer)
+        except Refused as error:
+            fix = "Check LONGARM_CHANNELS__FEISHU__APP_ID and APP_SECRET, and `api_url` for Lark."
+            raise NotSent(f"{error} {fix}") from None
+        except Unclear as error:
+            raise NotSent(str(error)) from None
+
+    def _checked(self, answer: Response) -> Any:
+        body = {"code": _RATE_LIMITS[0]} if answer.status == 429 else answer.json()
+        code = body.get("code")
+        if code == 0:
+            return body
+        if code in _RATE_LIMITS:
+            wait = answer.seconds("x-ogw-ratelimit-reset") or RATE_LIMIT_SECONDS
+            raise NotSent("Feishu's rate limit is reached.", wait)
+        said = f"Feishu answered {code}: {body.get('msg')}."
+        if code in _STALE_TOKEN:
+            self._renew_at = 0
+            raise NotSent(said)
+        raise Refused(said)

@@ -1,0 +1,114 @@
+"""The Feishu and Lark channel."""
+
+import base64
+import hashlib
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
+
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.padding import PKCS7
+from pydantic import BaseModel
+
+from brain.channel import CHAT, Outgoing, Refused
+from brain.channels.connector import (
+    SIGN_IN_SECONDS,
+    Connector,
+    Delivery,
+    Feed,
+    Received,
+    Rejected,
+    Source,
+    check_age,
+    check_signature,
+    nobody_allowed,
+    parse,
+)
+from brain.channels.feishu import events
+from brain.channels.feishu.api import FeishuApi
+from brain.channels.feishu.long_connection import LongConnection
+from brain.settings.channels import Feishu
+from session_store.values import Json
+
+TOLERANCE_SECONDS = 8 * 3600
+"""The last retry of an event comes about seven hours after the first try."""
+KEY_LIFE = timedelta(minutes=55)
+"""Feishu drops a repeated `uuid` for an hour."""
+_PING = re.compile(r"<(?=\s*at\b)|@(?=_all)", re.I)
+
+
+class Sealed(BaseModel):
+    encrypt: str
+
+
+class FeishuChannel(Connector):
+    name = "feishu"
+    style = CHAT
+    retry = "marker"
+
+    def __init__(self, settings: Feishu) -> None:
+        self._settings, self._api = settings, FeishuApi(settings)
+
+    async def receive(self, delivery: Delivery) -> Received:
+        if not self._settings.encrypt_key:
+            raise Rejected(404, "Set LONGARM_CHANNELS__FEISHU__ENCRYPT_KEY to take webhooks.")
+        key, headers = self._settings.encrypt_key.get_secret_value(), delivery.headers
+        # The check of our address is encrypted but not signed. Whatever else is wrong with an
+        # unsigned request, it gets the one answer, so that padding errors tell nobody anything.
+        with suppress(ValueError):
+            if (envelope := _opened(key, delivery.body)).type == "url_verification":
+                return Received(answer={"challenge": envelope.challenge})
+        timestamp = headers.get("x-lark-request-timestamp", "")
+        signed = (timestamp + headers.get("x-lark-request-nonce", "") + key).encode()
+        digest = hashlib.sha256(signed + delivery.body).hexdigest()
+        check_signature(digest, headers.get("x-lark-signature", ""))
+        check_age(timestamp, TOLERANCE_SECONDS)
+        said = events.said_in(_opened(key, delivery.body))
+        return Received(await events.read(self._settings, self._api, said))
+
+    def sources(self) -> dict[str, Source]:
+        found: dict[str, Source] = {"sign-in": self._sign_in}
+        if self._settings.long_connection:
+            found["connection"] = LongConnection(self._settings, self._api)
+        return found
+
+    async def send(self, reply: Outgoing) -> None:
+        content = json.dumps({"text": _PING.sub("\\g<0>\u2060", reply.text)})
+        body: Json = {"msg_type": "text", "content": content, "uuid": reply.key[-50:]}
+        if message := reply.address.get("message"):
+            path = f"im/v1/messages/{quote(message, safe='')}/reply"
+            body["reply_in_thread"] = reply.address["in_thread"]
+        else:
+            body["receive_id"] = to = reply.address["to"]
+            path = f"im/v1/messages?receive_id_type={'open_id' if to[:3] == 'ou_' else 'chat_id'}"
+        await self._api.call("POST", path, json=body)
+
+    async def was_sent(self, reply: Outgoing) -> bool:
+        """Sending again is safe for as long as Feishu remembers the key."""
+        if datetime.now(UTC) - reply.created_at > KEY_LIFE:
+            raise Refused("The reply may have gone out, and Feishu would no longer drop a repeat.")
+        return False
+
+    def address(self, target: str) -> Json:
+        return {"to": target}
+
+    def advice(self) -> str | None:
+        return nobody_allowed(self.name, self._settings.allow, "open ids")
+
+    async def close(self) -> None:
+        await self._api.http.close()
+
+    async def _sign_in(self, feed: Feed) -> float:
+        await self._api.sign_in()
+        await feed.commit()
+        return SIGN_IN_SECONDS
+
+
+def _opened(key: str, body: bytes) -> events.Envelope:
+    sealed = base64.b64decode(Sealed.model_validate_json(body).encrypt)
+    cipher = Cipher(algorithms.AES(hashlib.sha256(key.encode()).digest()), modes.CBC(sealed[:16]))
+    decryptor, unpadder = cipher.decryptor(), PKCS7(128).unpadder()
+    padded = decryptor.update(sealed[16:]) + decryptor.finalize()
+    return events.Envelope.model_validate(parse(unpadder.update(padded) + unpadder.finalize()))

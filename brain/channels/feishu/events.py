@@ -1,0 +1,125 @@
+"""Turns Feishu's messages into events."""
+
+import re
+from typing import Any
+
+from pydantic import BaseModel, Json
+
+from brain.channel import Incoming
+from brain.channels.connector import ECHO
+from brain.channels.feishu.api import FeishuApi
+from brain.settings.channels import Feishu
+
+
+class Header(BaseModel):
+    event_type: str = ""
+
+
+class Envelope(BaseModel):
+    type: str = ""
+    challenge: str = ""
+    header: Header = Header()
+    event: dict[str, Any] = {}
+
+
+class UserId(BaseModel):
+    open_id: str = ""
+
+
+class Sender(BaseModel):
+    sender_id: UserId = UserId()
+    sender_type: str = "user"
+
+
+class Mention(BaseModel):
+    key: str
+    id: UserId
+    name: str = ""
+
+
+class Element(BaseModel):
+    """One piece of a rich post."""
+
+    tag: str
+    text: str = ""
+    href: str = ""
+    user_id: str = ""
+
+
+class Message(BaseModel):
+    message_id: str
+    root_id: str | None = None
+    chat_id: str
+    chat_type: str
+    message_type: str
+    content: Json[dict[str, Any]]
+    mentions: list[Mention] | None = None
+
+
+class Post(BaseModel):
+    title: str | None = None
+    content: list[list[Element]] = []
+
+
+class Said(BaseModel):
+    sender: Sender
+    message: Message
+
+
+def said_in(envelope: Envelope) -> Said | None:
+    known = envelope.header.event_type == "im.message.receive_v1"
+    return Said.model_validate(envelope.event) if known else None
+
+
+async def read(settings: Feishu, api: FeishuApi, said: Said | None) -> list[Incoming]:
+    if said is None:
+        return []
+    message, author, us = said.message, said.sender.sender_id.open_id, await api.ourselves()
+    names = {m.key: "" if m.id.open_id == us else f"@{m.name}" for m in message.mentions or ()}
+    direct = message.chat_type == "p2p"
+    addressed = direct or "" in names.values() or message.chat_id.lower() in settings.watch
+    if not addressed and not message.root_id:
+        return []  # people talking among themselves, which is not even stored
+    text = re.sub(r"@_user_\d+", lambda key: names.get(key[0], key[0]), _text(message))
+    root = message.root_id or message.message_id
+    incoming = Incoming(
+        channel="feishu",
+        key=message.message_id,
+        thread=f"{message.chat_id}/{root}",
+        text=text.strip() or "(no text)",
+        author=author,
+        trust="allowed" if author.lower() in settings.allow else "stranger",
+        drop=ECHO if author in (us, settings.app_id) else None,
+        address={"message": root, "in_thread": not direct},
+        conversation=message.chat_id if direct else None,
+        can_approve=said.sender.sender_type == "user",
+        only_subscribers=not addressed,
+        follows_up=True,
+    )
+    return [incoming]
+
+
+def _text(message: Message) -> str:
+    content = message.content
+    if message.message_type == "text":
+        return str(content.get("text", ""))
+    if message.message_type != "post":
+        return f"[{message.message_type} {content.get('file_name', '')}".strip() + "]"
+    # A post comes bare, or once under each of its languages.
+    post = Post.model_validate(
+        content if "content" in content else next(iter(content.values()), {})
+    )
+    return "\n".join([post.title or "", *("".join(map(_piece, line)) for line in post.content)])
+
+
+def _piece(element: Element) -> str:
+    match element.tag:
+        case "text" | "md":
+            return element.text
+        case "a":
+            return f"[{element.text}]({element.href})"
+        case "at":
+            return element.user_id
+        case "code_block":
+            return f"```\n{element.text.rstrip()}\n```"
+    return f"[{element.tag}]"

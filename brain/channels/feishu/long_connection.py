@@ -1,0 +1,96 @@
+"""The long connection, for an install with no public address."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from yarl import URL
+
+from brain.channel import Incoming, Refused
+from brain.channels.connector import parse
+from brain.channels.feishu import events
+from brain.channels.feishu.api import FeishuApi
+from brain.channels.feishu.frames import CONTROL, DATA, Frame
+from brain.channels.sockets import Connection
+from brain.settings.channels import Feishu
+
+MAX_CHATS = 200
+_NOT_A_MEMBER = "230002"
+
+
+class LongConnection(Connection):
+    """Its notes are the kinds of the chats last heard from: no API lists direct chats."""
+
+    def __init__(self, settings: Feishu, api: FeishuApi) -> None:
+        super().__init__(api.http)
+        self._settings, self._api, self._service = settings, api, 0
+        self._pieces: dict[str, dict[int, bytes]] = {}
+
+    async def address(self) -> str:
+        address = await self._api.socket_address()
+        self._service, self._pieces = int(URL(address).query["service_id"]), {}
+        return address
+
+    def ping(self) -> bytes:
+        headers = [{"key": "type", "value": "ping"}]
+        frame = Frame(sequence=0, log=0, service=self._service, method=CONTROL, headers=headers)
+        return bytes(frame.SerializeToString())
+
+    async def read(self, data: str | bytes) -> tuple[Sequence[Incoming], bytes | None]:
+        try:
+            frame = Frame.FromString(data)
+        except (DecodeError, TypeError) as error:
+            raise ValueError("not a frame") from error
+        headers = {header.key: header.value for header in frame.headers}
+        if frame.method != DATA or headers.get("type") != "event":
+            return (), None
+        pieces = self._pieces.setdefault(id_ := headers.get("message_id", ""), {})
+        pieces[int(headers.get("seq", 0))] = frame.payload
+        if len(pieces) < int(headers.get("sum", 1)):
+            return (), None
+        payload = b"".join(piece for _, piece in sorted(self._pieces.pop(id_).items()))
+        said = events.said_in(events.Envelope.model_validate(parse(payload)))
+        found = await events.read(self._settings, self._api, said)
+        if said and any(event.trust == "allowed" for event in found):
+            self.notes.pop(said.message.chat_id, None)
+            self.notes[said.message.chat_id] = said.message.chat_type
+            self.notes = dict(list(self.notes.items())[-MAX_CHATS:])
+        frame.payload = b'{"code":200}'
+        return found, frame.SerializeToString()
+
+    async def missed(self, since: float) -> Sequence[Incoming]:
+        found: list[Incoming] = []
+        for chat, kind in list(self.notes.items()):
+            try:
+                for item in await self._history(chat, since):
+                    found += await events.read(self._settings, self._api, _said(item, kind))
+            except Refused as error:
+                if _NOT_A_MEMBER not in str(error):
+                    raise
+                del self.notes[chat]
+        return found
+
+    async def _history(self, chat: str, since: float) -> list[Any]:
+        query = {"container_id_type": "chat", "container_id": chat, "start_time": str(int(since))}
+        items: list[Any] = []
+        while True:
+            page = (await self._api.call("GET", "im/v1/messages", params=query))["data"]
+            items += page.get("items") or []
+            if not page.get("has_more"):
+                return items
+            query["page_token"] = page["page_token"]
+
+
+def _said(item: Any, chat_type: str) -> events.Said | None:
+    """History gives a message in another shape than an event does."""
+    if item.get("deleted") or item["msg_type"] in ("system", "merge_forward"):
+        return None
+    mentions = [one | {"id": {"open_id": one["id"]}} for one in item.get("mentions") or ()]
+    message = item | {
+        "chat_type": chat_type,
+        "message_type": item["msg_type"],
+        "content": item["body"]["content"],
+        "mentions": mentions,
+    }
+    sender = item["sender"] | {"sender_id": {"open_id": item["sender"]["id"]}}
+    return events.Said.model_validate({"sender": sender, "message": message})

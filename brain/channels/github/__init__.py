@@ -1,0 +1,1 @@
+"""GitHub: issues, pull requests, reviews and CI results."""

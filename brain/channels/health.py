@@ -1,0 +1,40 @@
+"""Each configured channel's health, from what its sources and the outbox last recorded."""
+
+from collections.abc import Iterable
+
+from pydantic import BaseModel
+
+from brain.channels.catalog import configured
+from brain.channels.connector import Connector
+from brain.settings import Settings
+from session_store import channels
+from session_store.agent import outbox
+from session_store.database import Database
+
+
+class Health(BaseModel):
+    channel: str
+    ok: bool
+    detail: str
+    """What is wrong, with its fix, or else what is known to work."""
+
+
+async def health_of(connectors: Iterable[Connector], db: Database) -> list[Health]:
+    read = await db.run(channels.faults)
+    sent = {row.channel: row.error for row in await db.run(outbox.troubles)}
+    found = []
+    for connector in connectors:
+        name = connector.name
+        parts = {part: read[name, part] for part in connector.sources() if (name, part) in read}
+        if name in sent:
+            parts["sending"] = sent[name]
+        faults = [f"{part}: {fault}" for part, fault in parts.items() if fault]
+        faults += filter(None, [connector.advice()])
+        working = f"Working: {', '.join(parts)}." if parts else "Configured; no fault is known."
+        found.append(Health(channel=name, ok=not faults, detail=" ".join(faults) or working))
+    return found
+
+
+async def report(settings: Settings, db: Database) -> list[Health]:
+    """For a process that has loaded no plugins. It calls no service."""
+    return await health_of(configured(settings).values(), db)

@@ -1,0 +1,102 @@
+"""What a message says: its text without the quoted history, and a list of its attachments."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from email.message import MIMEPart
+
+from bs4 import BeautifulSoup
+from markdownify import MarkdownConverter
+
+MAX_HTML_CHARACTERS = 1_000_000
+# Mail programs write the wider charset under the narrower one's name.
+_WRITTEN_AS = {
+    "ascii": "utf-8",
+    "big5": "cp950",
+    "euc_kr": "cp949",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "iso8859-1": "cp1252",
+    "shift_jis": "cp932",
+}
+_ALIASES = {"iso-8859-8-i": "iso-8859-8", "windows-874": "cp874", "x-gbk": "gbk", "x-sjis": "sjis"}
+
+_FORWARD = re.compile(r"\s*(fwd?|wg|tr|转发|轉寄|전달)\s*[:：]", re.I)
+_ORIGINAL = re.compile(
+    r"^(?:-{2,} ?(?:Original Message|Ursprüngliche Nachricht|原始邮件|원본 메시지) ?-{2,}"
+    r"|(?:[_-]{3,}\n+)?\**(?:From|Von|De|发件人|보낸 사람) ?[:：].*\n"
+    r"\**(?:Sent|Date|Gesendet|Envoyé|发送时间|보낸 날짜) ?[:：])",
+    re.M | re.I,
+)
+_WROTE = re.compile(r"(wrote|schrieb|écrit|escribió|写道|寫道|작성|@\S+>)[^:：]{0,80}[:：]$")
+
+
+def body_text(message: MIMEPart, subject: str, is_reply: bool) -> str:
+    bodies = [message.get_body(preferencelist=(kind,)) for kind in ("plain", "html")]
+    text = next(filter(None, (_text(body).strip() for body in bodies if body is not None)), "")
+    if not _FORWARD.match(subject):  # there, the quoted part is the point
+        text = _without_history(text, is_reply) or text
+    others = [part for part in _leaves(message) if not any(part is body for body in bodies)]
+    return "\n\n".join(filter(None, [text, "\n".join(map(_other, others))]))
+
+
+def _text(part: MIMEPart) -> str:
+    label = part.get_content_charset("ascii")
+    try:
+        codec = codecs.lookup(_ALIASES.get(label, label)).name
+    except LookupError:
+        codec = "utf-8"
+    text = _bytes(part).decode(_WRITTEN_AS.get(codec, codec), "replace").removeprefix("\ufeff")
+    if part.get_content_subtype() == "html":
+        cut = "\n[The rest was too long to read.]" if len(text) > MAX_HTML_CHARACTERS else ""
+        text = _text_of_html(text[:MAX_HTML_CHARACTERS]) + cut
+    return "\n".join(text.splitlines())
+
+
+def _text_of_html(html: str) -> str:
+    page = BeautifulSoup(html, "html.parser")
+    for unseen in page(["img", "script", "style", "title"]):
+        unseen.extract()
+    converter = MarkdownConverter(escape_asterisks=False, escape_underscores=False)
+    return "\n".join(line.rstrip() for line in converter.convert_soup(page).splitlines())
+
+
+def _without_history(text: str, is_reply: bool) -> str:
+    """A quote with an answer below it stays, and so does one that the writer introduces."""
+    if is_reply and (original := _ORIGINAL.search(text)):
+        text = text[: original.start()]
+    text, dashes, signature = text.partition("\n-- \n")
+    return (_without_last_quote(text, is_reply) + dashes + _without_last_quote(signature, is_reply)).strip()
+
+
+def _without_last_quote(text: str, is_reply: bool) -> str:
+    lines, quoted = text.splitlines(), False
+    while lines and (not lines[-1].strip() or lines[-1].startswith(">")):
+        quoted |= lines.pop().startswith(">")
+    last = lines[-1].rstrip() if lines else ""
+    if quoted and _WROTE.search(last[-200:]):
+        wrapped = len(lines) > 1 and re.match(r"On .*\d{4}", lines[-2]) and last[:3] != "On "
+        return "\n".join(lines[: -2 if wrapped else -1]).rstrip()
+    return "\n".join(lines) if is_reply and not last.endswith((":", "：")) else text
+
+
+def _leaves(part: MIMEPart) -> Iterator[MIMEPart]:
+    if part.get_content_maintype() == "multipart" and part.is_multipart():
+        for inner in part.iter_parts():
+            yield from _leaves(inner)
+    else:
+        yield part
+
+
+def _other(part: MIMEPart) -> str:
+    """Text goes on after an inline picture in a part of its own."""
+    if part.get_content_type() == "text/plain" and not (part.get_filename() or part.is_attachment()):
+        return _text(part).strip()
+    name = " ".join((part.get_filename() or "unnamed").split())
+    size = "" if part.is_multipart() else f", {len(_bytes(part))} bytes"
+    return f"[attachment: {name} ({part.get_content_type()}{size})]"
+
+
+def _bytes(part: MIMEPart) -> bytes:
+    payload = part.get_payload(decode=True)
+    return payload if isinstance(payload, bytes) else b""

@@ -1,0 +1,116 @@
+"""The mail channel."""
+
+import asyncio
+from contextlib import closing, suppress
+from email import policy
+from email.message import EmailMessage
+from email.utils import format_datetime
+from functools import partial
+
+import aiosmtplib
+import httpx2
+
+from brain.channel import DOCUMENT, NotSent, Outgoing, Refused
+from brain.channels.connector import Connector, Delivery, Received, Source, nobody_allowed
+from brain.channels.mail import imap, reading
+from brain.channels.mail.senders import OUR_MARK
+from brain.settings.channels import Email, MailServer
+from session_store.values import Json
+
+TIMEOUT_SECONDS = 20
+_POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
+_PORTS = {"tls": 465, "starttls": 587, "none": 25}
+_SETTING = "LONGARM_CHANNELS__EMAIL__"
+
+
+class MailChannel(Connector):
+    name = "email"
+    style = DOCUMENT
+    signed = False
+    max_bytes = reading.MAX_BYTES
+
+    def __init__(self, settings: Email) -> None:
+        self._settings = settings
+
+    async def receive(self, delivery: Delivery) -> Received:
+        return Received([await asyncio.to_thread(reading.read, self._settings, delivery.body)])
+
+    def sources(self) -> dict[str, Source]:
+        server = self._settings.imap
+        return {"IMAP": partial(imap.poll, self._settings, server)} if server else {}
+
+    async def send(self, reply: Outgoing) -> None:
+        if not (server := self._settings.smtp):
+            raise Refused(f"Set {_SETTING}SMTP__HOST to send mail.")
+        message = self._composed(reply)
+        with closing(await self._signed_in(server)) as smtp:
+            try:
+                await smtp.sendmail(self._settings.address, [reply.address["to"]], message.as_bytes())
+            except aiosmtplib.SMTPRecipientsRefused as error:
+                raise _declined(error.recipients[0]) from None
+            except (aiosmtplib.SMTPSenderRefused, aiosmtplib.SMTPDataError) as error:
+                raise _declined(error) from None
+            except aiosmtplib.SMTPNotSupported as error:
+                raise Refused(str(error)) from None
+            with suppress(aiosmtplib.SMTPException):
+                await smtp.quit()
+
+    def address(self, target: str) -> Json:
+        return {"to": target}
+
+    def advice(self) -> str | None:
+        if not self._settings.smtp:
+            return f"It cannot reply. Set {_SETTING}SMTP__HOST."
+        if not self._settings.authserv_id:
+            return f"No sender can be proven, so all mail taints. Set {_SETTING}AUTHSERV_ID."
+        return nobody_allowed(self.name, self._settings.allow, "addresses")
+
+    def _composed(self, reply: Outgoing) -> EmailMessage:
+        """A model's text is only ever the body."""
+        if "to" not in reply.address:
+            raise Refused("No mail has come in on this thread, so there is nobody to reply to.")
+        ours, references = self._settings.address, reply.address.get("references")
+        subject, thread = reply.address.get("subject"), reply.thread
+        if subject is None:
+            subject, thread = "From Longarm", reading.digest(reply.key)
+        elif not subject.lower().startswith("re:"):
+            subject = f"Re: {subject}"
+        message = EmailMessage(_POLICY)
+        message["From"], message["To"] = ours, reply.address["to"]
+        message["Subject"] = subject.replace("=?", "= ?")  # or it would be decoded a second time
+        message["Date"] = format_datetime(reply.created_at)
+        # Raw, since the library would fold a long id into encoded words, which match nothing.
+        message.set_raw("Message-ID", reading.message_id(thread, reply.key, ours.rpartition("@")[2]))
+        if references:
+            message.set_raw("In-Reply-To", references[-1])
+            message.set_raw("References", "\r\n ".join(references))
+        message["Auto-Submitted"] = "auto-replied" if references else "auto-generated"
+        message["X-Auto-Response-Suppress"] = "All"
+        message[OUR_MARK] = reply.key
+        message.set_content(reply.text)
+        return message
+
+    async def _signed_in(self, server: MailServer) -> aiosmtplib.SMTP:
+        smtp = aiosmtplib.SMTP(
+            hostname=server.host,
+            port=server.port or _PORTS[server.security],
+            username=(server.user or self._settings.address) if server.password else None,
+            password=server.password.get_secret_value() if server.password else None,
+            local_hostname=self._settings.address.rpartition("@")[2],
+            use_tls=server.security == "tls",
+            start_tls=server.security == "starttls",
+            tls_context=await asyncio.to_thread(httpx2.create_ssl_context),
+            timeout=TIMEOUT_SECONDS,
+        )
+        try:
+            await smtp.connect()
+        except aiosmtplib.SMTPAuthenticationError:
+            raise NotSent(f"The login is refused. Check {_SETTING}SMTP__USER and PASSWORD.") from None
+        except (aiosmtplib.SMTPException, OSError) as error:
+            raise NotSent(f"{error}. Check {_SETTING}SMTP__HOST, PORT and SECURITY.") from None
+        return smtp
+
+
+def _declined(error: aiosmtplib.SMTPResponseException) -> Exception:
+    said = f"The SMTP server answered {error.code} {error.message}"
+    return Refused(said) if error.code >= 500 else NotSent(said)

@@ -1,0 +1,91 @@
+"""Reads a mailbox's new messages. It changes nothing there, not even a flag."""
+
+import asyncio
+import imaplib
+import re
+import time
+
+import httpx2
+from imap_tools.errors import ImapToolsError, MailboxFolderSelectError, MailboxLoginError
+from imap_tools.mailbox import BaseMailBox, MailBox, MailBoxStartTls, MailBoxUnencrypted
+
+from brain.channel import Incoming, NotSent
+from brain.channels.connector import Feed
+from brain.channels.mail import reading
+from brain.settings.channels import Email, Imap
+from session_store.values import Json
+
+BATCH = 20
+OVERLAP_SECONDS = 300
+TIMEOUT_SECONDS = 30
+_SETTING = "LONGARM_CHANNELS__EMAIL__IMAP__"
+
+
+async def poll(settings: Email, imap: Imap, feed: Feed) -> float:
+    try:
+        events, place, more = await asyncio.to_thread(_fetch, settings, imap, feed.place)
+    except MailboxLoginError:
+        raise NotSent(f"The login is refused. Check {_SETTING}USER and PASSWORD.") from None
+    except MailboxFolderSelectError:
+        raise NotSent(f"There is no folder {imap.folder}. Check {_SETTING}FOLDER.") from None
+    except (OSError, imaplib.IMAP4.error, ImapToolsError) as error:
+        raise NotSent(f"{imap.host}: {error}. Check {_SETTING}HOST, PORT and SECURITY.") from None
+    await feed.commit(events, place)
+    return 0 if more else imap.poll_seconds
+
+
+def _fetch(settings: Email, imap: Imap, place: Json) -> tuple[list[Incoming], Json, bool]:
+    with _connect(imap) as box:
+        user, password = imap.user or settings.address, imap.password.get_secret_value()
+        (box.login if (user + password).isascii() else box.login_utf8)(user, password, None)
+        box.folder.set(imap.folder, readonly=True)
+        mailbox = [imap.host, user, imap.folder]
+        validity, now = int(box.client.response("UIDVALIDITY")[1][0] or 0), time.time()
+        if place.get("mailbox") != mailbox:
+            last = max(_uids(box, "*"), default=0)
+            place = {"mailbox": mailbox, "validity": validity, "uid": last, "began": now, "at": now}
+        if place["validity"] != validity:
+            since = max(place["began"], place["at"] - OVERLAP_SECONDS)
+            place = place | {"validity": validity, "uid": _last_before(box, since)}
+        # `N:*` always includes the last message, however low its number.
+        new = [uid for uid in _uids(box, f"{place['uid'] + 1}:*") if uid > place["uid"]]
+        events = [_event(settings, box, validity, uid) for uid in new[:BATCH]]
+    more = len(new) > BATCH
+    place = place | {"uid": max(new[:BATCH], default=place["uid"])} | ({} if more else {"at": now})
+    return events, place, more
+
+
+def _connect(imap: Imap) -> BaseMailBox:
+    if imap.security == "none":
+        return MailBoxUnencrypted(imap.host, imap.port or 143, TIMEOUT_SECONDS)
+    tls = httpx2.create_ssl_context()  # imaplib's default checks no certificate
+    if imap.security == "starttls":
+        return MailBoxStartTls(imap.host, imap.port or 143, TIMEOUT_SECONDS, tls)
+    return MailBox(imap.host, imap.port or 993, TIMEOUT_SECONDS, ssl_context=tls)
+
+
+def _uids(box: BaseMailBox, span: str) -> list[int]:
+    empty = box.client.untagged_responses["EXISTS"][-1] == b"0"  # some servers then refuse `*`
+    return [] if empty else sorted(map(int, box.uids(f"UID {span}", None)))
+
+
+def _last_before(box: BaseMailBox, moment: float) -> int:
+    """After a renumbering: where the mail that arrived since `moment` begins."""
+    arrived = {}
+    for line in box.client.uid("FETCH", "1:*", "(INTERNALDATE)")[1] if _uids(box, "*") else ():
+        if (uid := re.search(rb"UID (\d+)", line)) and (at := imaplib.Internaldate2tuple(line)):
+            arrived[int(uid[1])] = time.mktime(at)
+    since = [uid for uid, at in arrived.items() if at >= int(moment)]
+    return min(since) - 1 if since else max(arrived, default=0)
+
+
+def _event(settings: Email, box: BaseMailBox, validity: int, uid: int) -> Incoming:
+    """A message that cannot be read is recorded as dropped, so that it blocks no other."""
+    status, data = box.client.uid("FETCH", str(uid), f"(BODY.PEEK[]<0.{reading.MAX_BYTES}>)")
+    if status != "OK":
+        raise imaplib.IMAP4.error(f"message {uid} cannot be fetched")
+    try:
+        return reading.read(settings, next((p[1] for p in data if isinstance(p, tuple)), b""))
+    except ValueError as error:
+        key, text, why = f"{validity}/{uid}", f"UID {uid}", f"It is malformed: {error}."
+        return Incoming(channel="email", key=key, thread=key, text=text, trust="stranger", drop=why)

@@ -1,0 +1,100 @@
+"""Turns one raw message into an event."""
+
+import codecs
+import hashlib
+import itertools
+import re
+from email import message_from_bytes, policy
+from email.message import EmailMessage
+from typing import Any
+
+from brain.channel import Incoming, Trust
+from brain.channels.connector import ECHO
+from brain.channels.mail.body import body_text
+from brain.channels.mail.senders import MAX_HEADER_CHARACTERS, OUR_MARK, automatic, proven, raw_header
+from brain.settings.channels import Email
+
+MAX_BYTES = 32 * 1024**2
+MAX_PARTS = 1000
+KEPT_REFERENCES = 10
+
+_MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,500}>")
+_OUR_ID = re.compile(r"<longarm\.([0-9a-f]{20})\.")
+
+
+def message_id(thread: str, key: str, domain: str) -> str:
+    """It names its thread, so an answer that refers to nothing else still finds it."""
+    return f"<longarm.{thread}.{key}@{domain}>"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:20]
+
+
+def read(settings: Email, raw: bytes) -> Incoming:
+    """Raises ValueError."""
+    reader = policy.default.clone(header_factory=_header, message_factory=_limited_parts())
+    try:
+        message = message_from_bytes(raw.removeprefix(codecs.BOM_UTF8).lstrip(), policy=reader)
+        return _event(settings, message, hashlib.sha256(raw).hexdigest())
+    except RecursionError:
+        raise ValueError("the message's parts or its HTML are nested too deeply") from None
+    except (AttributeError, LookupError, TypeError) as error:  # the parser's, on a broken header
+        raise ValueError("a header of the message cannot be parsed") from error
+
+
+def _event(settings: Email, message: EmailMessage, content_hash: str) -> Incoming:
+    if "From" not in message:
+        raise ValueError("it has no From header. Send one raw message, as in an .eml file")
+    senders = [one.addr_spec for header in message.get_all("From", ()) for one in header.addresses]
+    written = _readable(senders[0]) if len(senders) == 1 else ""
+    sender, subject = written.lower(), " ".join(message.get("Subject", "").split())
+    own = _ids(message, "Message-ID")[:1]
+    earlier = list(dict.fromkeys(_ids(message, "References") + _ids(message, "In-Reply-To")))
+    ours = next(filter(None, map(_OUR_ID.match, earlier)), None)
+    chain = earlier + own
+    trust: Trust = "stranger"
+    if sender in settings.allow:
+        trust = "allowed" if proven(message, sender, settings.authserv_id) else "unproven"
+    drop = automatic(message, sender) or (None if "@" in sender else "It has no single sender.")
+    if OUR_MARK in message or sender == settings.address.lower():
+        drop = ECHO
+    return Incoming(
+        channel="email",
+        key=digest(f"{sender} {own[0]}") if own else content_hash,
+        thread=ours[1] if ours else digest(chain[0] if chain else content_hash),
+        text=f"Subject: {subject}\n\n{body_text(message, subject, bool(earlier))}".strip(),
+        author=sender,
+        trust=trust,
+        drop=drop,
+        # Never `Reply-To`, with which a forger could have the answer sent elsewhere.
+        address={
+            "to": written,
+            "subject": subject,
+            "references": chain[:1] + chain[1:][-KEPT_REFERENCES:],
+        },
+    )
+
+
+def _header(name: str, value: str) -> Any:
+    return policy.default.header_factory(name, value[:MAX_HEADER_CHARACTERS])
+
+
+def _limited_parts() -> Any:
+    made = itertools.count()
+
+    def part(policy: Any) -> EmailMessage:
+        if next(made) > MAX_PARTS:
+            raise ValueError(f"the message has over {MAX_PARTS} parts")
+        return EmailMessage(policy)
+
+    return part
+
+
+def _ids(message: EmailMessage, header: str) -> list[str]:
+    return _MESSAGE_ID.findall(raw_header(message, header))
+
+
+def _readable(address: str) -> str:
+    """The parser leaves an address's UTF-8 as escaped bytes."""
+    return address.encode(errors="surrogateescape").decode(errors="replace")

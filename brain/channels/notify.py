@@ -1,0 +1,22 @@
+"""Sends one message with no database, for when the outbox itself is what has failed."""
+
+from datetime import UTC, datetime
+
+from brain.channel import Outgoing
+from brain.channels.catalog import configured
+from brain.failure import Failure
+from brain.settings import Settings
+
+
+async def notify(settings: Settings, to: str, text: str, key: str) -> None:
+    """One try. `to` is CHANNEL:TARGET, such as `slack:C0123`. Raises Failure."""
+    name, _, target = to.partition(":")
+    channel = configured(settings).get(name)
+    if channel is None or not target:
+        raise Failure(f"Cannot send to {to}. Write CHANNEL:TARGET, with a configured channel.")
+    try:
+        await channel.send(Outgoing(key, target, channel.address(target), text, datetime.now(UTC)))
+    except Exception as error:
+        raise Failure(f"Cannot send to {to}: {error}") from error
+    finally:
+        await channel.close()

@@ -1,0 +1,1 @@
+"""Slack: direct messages, mentions, threads and watched channels."""

@@ -1,0 +1,118 @@
+"""The Slack channel."""
+
+import hmac
+import re
+from html import escape
+
+from brain.channel import CHAT, Outgoing
+from brain.channels.connector import (
+    SIGN_IN_SECONDS,
+    Connector,
+    Delivery,
+    Feed,
+    Received,
+    Rejected,
+    Source,
+    check_age,
+    check_signature,
+    nobody_allowed,
+    parse,
+)
+from brain.channels.slack import events
+from brain.channels.slack.api import SlackApi
+from brain.channels.slack.socket_mode import SocketMode
+from brain.settings.channels import Slack
+from session_store.values import Json
+
+TOLERANCE_SECONDS = 300
+CLOCK_SKEW_SECONDS = 3600
+_SECTION = re.compile(r".{1,2999}(?:\s|\Z)|.{3000}", re.S)
+_MARKDOWN = re.compile(
+    r"```.*?```|`[^`\n]*`|\*\*(?P<bold>[^*\n]+)\*\*|\[(?P<label>[^][\n]+)\]\((?P<url>[^()\s]+)\)",
+    re.S,
+)
+
+
+class SlackChannel(Connector):
+    name = "slack"
+    style = CHAT
+    retry = "marker"
+
+    def __init__(self, settings: Slack) -> None:
+        self._settings, self._api = settings, SlackApi(settings)
+
+    async def receive(self, delivery: Delivery) -> Received:
+        if not (secret := self._settings.signing_secret):
+            raise Rejected(404, "Set LONGARM_CHANNELS__SLACK__SIGNING_SECRET to take webhooks.")
+        timestamp = delivery.headers.get("x-slack-request-timestamp", "")
+        signed = f"v0:{timestamp}:".encode() + delivery.body
+        digest = hmac.digest(secret.get_secret_value().encode(), signed, "sha256").hex()
+        check_signature(f"v0={digest}", delivery.headers.get("x-slack-signature", ""))
+        check_age(timestamp, TOLERANCE_SECONDS)
+        envelope = events.Envelope.model_validate(parse(delivery.body))
+        if envelope.type == "url_verification":
+            return Received(answer={"challenge": envelope.challenge})
+        return Received(await events.read(self._settings, self._api, envelope.event))
+
+    def sources(self) -> dict[str, Source]:
+        found: dict[str, Source] = {"sign-in": self._sign_in}
+        if self._settings.app_token:
+            found["socket"] = SocketMode(self._settings, self._api)
+        return found
+
+    async def send(self, reply: Outgoing) -> None:
+        """The key is a block's id too, as Slack may ignore metadata that it does not know."""
+        text = _mrkdwn(reply.text)
+        blocks = [
+            {
+                "type": "section",
+                "block_id": f"{reply.key}.{number}",
+                "text": {"type": "mrkdwn", "text": section, "verbatim": True},
+            }
+            for number, section in enumerate(_SECTION.findall(text))
+        ]
+        await self._api.post(
+            "chat.postMessage",
+            **reply.address,
+            text=text,
+            blocks=blocks,
+            metadata={"event_type": "longarm_reply", "event_payload": {"key": reply.key}},
+            unfurl_links=False,  # Slack would fetch whatever address a model wrote
+            unfurl_media=False,
+        )
+
+    async def was_sent(self, reply: Outgoing) -> bool:
+        messages = await self._api.every(
+            "conversations.replies",
+            "messages",
+            channel=reply.address["channel"],
+            ts=reply.address["thread_ts"],
+            oldest=f"{reply.created_at.timestamp() - CLOCK_SKEW_SECONDS:.6f}",
+            include_all_metadata="true",
+        )
+        return any(reply.key in f"{one.get('blocks')}{one.get('metadata')}" for one in messages)
+
+    def address(self, target: str) -> Json:
+        return {"channel": target}
+
+    def advice(self) -> str | None:
+        return nobody_allowed(self.name, self._settings.allow, "member ids")
+
+    async def close(self) -> None:
+        await self._api.http.close()
+
+    async def _sign_in(self, feed: Feed) -> float:
+        await self._api.sign_in()
+        await feed.commit()
+        return SIGN_IN_SECONDS
+
+
+def _mrkdwn(markdown: str) -> str:
+    """No `<` survives, so nothing can ping, and a link always shows where it leads."""
+
+    def converted(match: re.Match[str]) -> str:
+        if match["url"]:
+            return f"{match['label']} ({match['url']})"
+        return f"*{match['bold']}*" if match["bold"] else match[0]
+
+    return escape(_MARKDOWN.sub(converted, markdown), quote=False)

@@ -1,0 +1,91 @@
+"""Turns Slack's messages into events. One is the same by webhook, socket and history."""
+
+import re
+from html import unescape
+from typing import Any
+
+from pydantic import BaseModel
+
+from brain.channel import Incoming
+from brain.channels.connector import ECHO
+from brain.channels.slack.api import SlackApi
+from brain.settings.channels import Slack
+
+_SAID = (None, "bot_message", "file_share", "me_message", "thread_broadcast")
+"""Other subtypes are edits, joins and the like."""
+_MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+
+
+class Envelope(BaseModel):
+    type: str = ""
+    challenge: str = ""
+    event: dict[str, Any] = {}
+
+
+class File(BaseModel):
+    name: str | None = None
+
+
+class Attachment(BaseModel):
+    fallback: str = ""
+
+
+class Message(BaseModel):
+    type: str = "message"
+    channel: str
+    channel_type: str = ""
+    ts: str
+    thread_ts: str | None = None
+    user: str | None = None
+    bot_id: str | None = None
+    text: str | None = None
+    files: list[File] = []
+    attachments: list[Attachment] = []
+
+
+async def read(settings: Slack, api: SlackApi, event: dict[str, Any]) -> list[Incoming]:
+    if event.get("type") not in ("message", "app_mention") or event.get("subtype") not in _SAID:
+        return []
+    message = Message.model_validate(event)
+    user, bot = await api.ourselves()
+    mention = re.compile(rf"<@{re.escape(user)}(\|[^<>]*)?>")
+    direct = message.channel_type == "im" or message.channel.startswith("D")
+    addressed = (
+        direct
+        or message.type == "app_mention"
+        or message.channel.lower() in settings.watch
+        or mention.search(message.text or "")
+    )
+    if not addressed and not message.thread_ts:
+        return []  # people talking among themselves, which is not even stored
+    lines = [_plain(mention.sub("", message.text or ""))]
+    lines += [f"[file: {file.name}]" for file in message.files]
+    if message.bot_id:  # an alert's text is there; a person's attachment is someone else's text
+        lines += [_plain(attachment.fallback) for attachment in message.attachments]
+    author, root = message.user or message.bot_id or "", message.thread_ts or message.ts
+    allowed = {author.lower(), (message.bot_id or author).lower()} & settings.allow
+    incoming = Incoming(
+        channel="slack",
+        key=f"{message.channel}/{message.ts}",
+        thread=f"{message.channel}/{root}",
+        text="\n".join(lines).strip() or "(no text)",
+        author=author,
+        trust="allowed" if allowed else "stranger",
+        drop=ECHO if author == user or message.bot_id == bot else None,
+        address={"channel": message.channel, "thread_ts": root},
+        conversation=message.channel if direct else None,
+        can_approve=not message.bot_id,
+        only_subscribers=not addressed,
+        follows_up=True,
+    )
+    return [incoming]
+
+
+def _plain(text: str) -> str:
+    def readable(match: re.Match[str]) -> str:
+        target, label = match[1], match[2]
+        if target.startswith(("@", "#", "!")):
+            return target[0].replace("!", "@") + (label or target[1:]).lstrip("@")
+        return f"{label} ({target})" if label and label not in target else label or target
+
+    return re.sub("&(amp|lt|gt);", lambda match: unescape(match[0]), _MARKUP.sub(readable, text))

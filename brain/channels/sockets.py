@@ -1,0 +1,98 @@
+"""What long connections share: catch up on what was missed, then listen and keep the place."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+import structlog
+
+from brain.channel import Incoming, Refused
+from brain.channels.connector import Feed
+from brain.channels.http import Http, Socket
+from session_store.values import Json
+
+TICK_SECONDS = 30
+OVERLAP_SECONDS = 120
+"""Longer than a dead connection goes unnoticed."""
+RECONNECT_SECONDS = 1
+
+log = structlog.get_logger()
+
+
+class Connection(ABC):
+    """A `Source`."""
+
+    def __init__(self, http: Http) -> None:
+        self._http = http
+        self.notes: Json = {}
+        """Kept with the place, for `missed`."""
+
+    @abstractmethod
+    async def address(self) -> str: ...
+
+    @abstractmethod
+    async def missed(self, since: float) -> Sequence[Incoming]: ...
+
+    @abstractmethod
+    async def read(self, data: str | bytes) -> tuple[Sequence[Incoming], str | bytes | None]:
+        """The events in a frame, and its acknowledgement. Raises EOFError to connect anew."""
+
+    def ping(self) -> bytes | None:
+        return None
+
+    async def __call__(self, feed: Feed) -> float:
+        now = time.time()
+        began, heard = feed.place.get("began", now), feed.place.get("heard")
+        self.notes, fault = feed.place.get("notes", {}), None
+
+        async def commit(events: Sequence[Incoming], heard: float) -> None:
+            await feed.commit(events, {"began": began, "heard": heard, "notes": self.notes}, fault)
+
+        async with self._http.socket(await self.address()) as socket:
+            try:
+                missed = await self.missed(max(began, heard - OVERLAP_SECONDS)) if heard else ()
+            except Refused as error:  # live events must not wait for a permission
+                missed, fault = (), f"It cannot catch up after downtime. {error}"
+            await commit(missed, now)
+            with suppress(EOFError):
+                await self._listen(socket, commit)
+        return RECONNECT_SECONDS
+
+    async def _listen(
+        self, socket: Socket, commit: Callable[[Sequence[Incoming], float], Awaitable[None]]
+    ) -> None:
+        ticked = time.time()
+        await _send(socket, self.ping())
+        while True:
+            events, acknowledgement = await self._next(socket)
+            now = time.time()
+            if now - ticked > OVERLAP_SECONDS:
+                return  # the machine slept, so the connection is dead and much may be missed
+            ticks = now - ticked >= TICK_SECONDS
+            if events or ticks:
+                await commit(events, now)
+            await _send(socket, acknowledgement)
+            if ticks:
+                ticked = now
+                await _send(socket, self.ping())
+
+    async def _next(self, socket: Socket) -> tuple[Sequence[Incoming], str | bytes | None]:
+        try:
+            async with asyncio.timeout(TICK_SECONDS):
+                frame = await socket.receive()
+        except TimeoutError:
+            return (), None
+        if not isinstance(frame.data, str | bytes):
+            raise EOFError
+        try:
+            return await self.read(frame.data)
+        except ValueError as error:
+            log.warning("a malformed frame was dropped", error=type(error).__name__)
+            return (), None
+
+
+async def _send(socket: Socket, data: str | bytes | None) -> None:
+    if data is not None:
+        await (socket.send_str(data) if isinstance(data, str) else socket.send_bytes(data))

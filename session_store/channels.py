@@ -1,0 +1,34 @@
+"""How far each poller and long connection of a channel has read, and why it fails if it does."""
+
+import json
+
+from session_store.database import Tx
+from session_store.values import Json, label
+
+
+async def place(tx: Tx, channel: str, name: str) -> Json:
+    """Empty on a first start."""
+    found = await tx.value(
+        "SELECT place FROM sources WHERE channel = $1 AND name = $2", channel, name
+    )
+    return json.loads(found) if found else {}
+
+
+async def record(tx: Tx, channel: str, name: str, place: Json | None, fault: str | None) -> None:
+    """Call it in the transaction that takes in what was read. No `place` keeps the old one."""
+    await tx.execute(
+        """
+        INSERT INTO sources AS s (channel, name, place, fault)
+        VALUES ($1, $2, coalesce($3::json, '{}'), $4)
+        ON CONFLICT (channel, name) DO UPDATE SET place = coalesce($3, s.place), fault = $4""",
+        channel,
+        name,
+        None if place is None else json.dumps(place),
+        fault and label(fault, 1000),
+    )
+
+
+async def faults(tx: Tx) -> dict[tuple[str, str], str | None]:
+    """By channel and name, for every source that has run."""
+    rows = await tx.rows("SELECT channel, name, fault FROM sources")
+    return {(channel, name): fault for channel, name, fault in rows}
