@@ -1,7 +1,6 @@
 """Makes a model's Markdown safe to post."""
 
 import re
-from html import unescape
 
 from markdown_it import MarkdownIt
 
@@ -20,7 +19,7 @@ def without_pings(text: str, allowed: frozenset[str]) -> str:
         if block.map and block.type in ("inline", "html_block"):
             parts = block.children or [block]
             prose = " ".join(part.content for part in parts if part.type != "code_inline")
-            if "@" in unescape(prose):
+            if _MENTION.search(prose):
                 for number in range(*block.map):
                     lines[number] = _MENTION.sub(defused, lines[number])
     return "\n".join(lines)

@@ -66,7 +66,9 @@ def _without_history(text: str, is_reply: bool) -> str:
     if is_reply and (original := _ORIGINAL.search(text)):
         text = text[: original.start()]
     text, dashes, signature = text.partition("\n-- \n")
-    return (_without_last_quote(text, is_reply) + dashes + _without_last_quote(signature, is_reply)).strip()
+    return (
+        _without_last_quote(text, is_reply) + dashes + _without_last_quote(signature, is_reply)
+    ).strip()
 
 
 def _without_last_quote(text: str, is_reply: bool) -> str:
@@ -90,7 +92,9 @@ def _leaves(part: MIMEPart) -> Iterator[MIMEPart]:
 
 def _other(part: MIMEPart) -> str:
     """Text goes on after an inline picture in a part of its own."""
-    if part.get_content_type() == "text/plain" and not (part.get_filename() or part.is_attachment()):
+    if part.get_content_type() == "text/plain" and not (
+        part.get_filename() or part.is_attachment()
+    ):
         return _text(part).strip()
     name = " ".join((part.get_filename() or "unnamed").split())
     size = "" if part.is_multipart() else f", {len(_bytes(part))} bytes"

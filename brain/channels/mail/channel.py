@@ -45,7 +45,9 @@ class MailChannel(Connector):
         message = self._composed(reply)
         with closing(await self._signed_in(server)) as smtp:
             try:
-                await smtp.sendmail(self._settings.address, [reply.address["to"]], message.as_bytes())
+                await smtp.sendmail(
+                    self._settings.address, [reply.address["to"]], message.as_bytes()
+                )
             except aiosmtplib.SMTPRecipientsRefused as error:
                 raise _declined(error.recipients[0]) from None
             except (aiosmtplib.SMTPSenderRefused, aiosmtplib.SMTPDataError) as error:
@@ -80,7 +82,9 @@ class MailChannel(Connector):
         message["Subject"] = subject.replace("=?", "= ?")  # or it would be decoded a second time
         message["Date"] = format_datetime(reply.created_at)
         # Raw, since the library would fold a long id into encoded words, which match nothing.
-        message.set_raw("Message-ID", reading.message_id(thread, reply.key, ours.rpartition("@")[2]))
+        message.set_raw(
+            "Message-ID", reading.message_id(thread, reply.key, ours.rpartition("@")[2])
+        )
         if references:
             message.set_raw("In-Reply-To", references[-1])
             message.set_raw("References", "\r\n ".join(references))
@@ -105,7 +109,9 @@ class MailChannel(Connector):
         try:
             await smtp.connect()
         except aiosmtplib.SMTPAuthenticationError:
-            raise NotSent(f"The login is refused. Check {_SETTING}SMTP__USER and PASSWORD.") from None
+            raise NotSent(
+                f"The login is refused. Check {_SETTING}SMTP__USER and PASSWORD."
+            ) from None
         except (aiosmtplib.SMTPException, OSError) as error:
             raise NotSent(f"{error}. Check {_SETTING}SMTP__HOST, PORT and SECURITY.") from None
         return smtp

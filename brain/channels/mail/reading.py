@@ -11,7 +11,13 @@ from typing import Any
 from brain.channel import Incoming, Trust
 from brain.channels.connector import ECHO
 from brain.channels.mail.body import body_text
-from brain.channels.mail.senders import MAX_HEADER_CHARACTERS, OUR_MARK, automatic, proven, raw_header
+from brain.channels.mail.senders import (
+    MAX_HEADER_CHARACTERS,
+    OUR_MARK,
+    automatic,
+    proven,
+    raw_header,
+)
 from brain.settings.channels import Email
 
 MAX_BYTES = 32 * 1024**2

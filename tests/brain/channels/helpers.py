@@ -1,0 +1,32 @@
+"""Driving one channel by itself."""
+
+import json
+from datetime import UTC, datetime
+
+from brain.channel import Outgoing
+from brain.channels.connector import Delivery
+
+
+class Feed:
+    """Keeps what a source commits."""
+
+    def __init__(self):
+        self.place, self.fault, self.events = {}, None, {}
+
+    async def commit(self, events=(), place=None, fault=None):
+        for event in events:
+            self.events.setdefault(event.key, event)
+        self.place, self.fault = json.loads(json.dumps(place or self.place)), fault
+
+    @property
+    def texts(self):
+        return [event.text for event in self.events.values()]
+
+
+async def received(channel, delivery, sender=""):
+    return list((await channel.receive(Delivery(*delivery, sender))).events)
+
+
+def reply(to, text="Done.", key="rpl_1"):
+    """An answer to the event `to`."""
+    return Outgoing(key, to.thread, to.address, text, datetime.now(UTC))

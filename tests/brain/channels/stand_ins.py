@@ -1,0 +1,243 @@
+"""GitHub, Slack and Feishu on loopback: as much of each as the channels use, at the wire."""
+
+import asyncio
+import base64
+import hashlib
+import hmac
+import itertools
+import json
+import os
+import time
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+
+from aiohttp import web
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+SECRET = "a secret that both sides know"
+REPO = "Acme/Shop"
+
+
+class StandIn:
+    def __init__(self):
+        self.requests = []
+        """Method, path and status of each."""
+        self.mishaps = defaultdict(list)
+        """By method and path, responses to give first. `LOST` acts, then breaks the connection."""
+        self.sockets, self.acknowledgements = [], asyncio.Queue()
+
+    async def __aenter__(self):
+        app = web.Application()
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.01)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        await self._runner.cleanup()
+
+    async def _handle(self, request):
+        if request.path == "/socket":
+            return await self._socket(request)
+        planned = self.mishaps[request.method, request.path]
+        response = mishap = planned.pop(0) if planned else None
+        if mishap is None or mishap is LOST:
+            response = self.answer(request, await request.json() if request.can_read_body else {})
+        if mishap is LOST:
+            request.transport.abort()
+        self.requests.append((request.method, request.path, response.status))
+        return response
+
+    async def _socket(self, request):
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        self.sockets.append(socket)
+        async for frame in socket:
+            self.acknowledgements.put_nowait(frame.data)
+        return socket
+
+
+LOST = object()
+
+
+def stamp(seconds=0):
+    return f"{datetime.now(UTC) + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%SZ}"
+
+
+class GitHub(StandIn):
+    """Pages hold two items."""
+
+    def __init__(self):
+        super().__init__()
+        self.lists = defaultdict(list)
+        """By the path below the repository."""
+        self._ids = itertools.count(100)
+
+    def settings(self, **more):
+        known = {"token": "t", "login": "longarm", "repos": [REPO], "allow": ["Ada"]}
+        return known | {"api_url": self.url, "webhook_secret": SECRET} | more
+
+    def item(self, author="ada", body="Please look", age=0, **more):
+        times = {"created_at": stamp(-age), "updated_at": stamp(-age)}
+        return {"id": next(self._ids), "user": {"login": author}, "body": body, **times, **more}
+
+    def comment(self, body="Please look", author="ada", age=0):
+        comment = self.item(author, body, age, issue_url="http://127.0.0.1:1/issues/7")
+        self.lists["issues/comments"].insert(0, comment)
+        return comment
+
+    def run(self, conclusion, attempt=1, **more):
+        own = {"head_repository": {"full_name": REPO}, "actor": {"login": "longarm"}}
+        what = {"id": 5, "name": "tests", "head_branch": "fix", "pull_requests": [{"number": 7}]}
+        return self.item(conclusion=conclusion, run_attempt=attempt) | own | what | more
+
+    @staticmethod
+    def delivery(kind, action, repo=REPO, secret=SECRET, **objects):
+        body = json.dumps({"action": action, "repository": {"full_name": repo}, **objects}).encode()
+        signature = "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
+        return {"x-github-event": kind, "x-hub-signature-256": signature}, body
+
+    def answer(self, request, body):
+        if request.headers["Authorization"] != "Bearer t":
+            return web.json_response({"message": "Bad credentials"}, status=401)
+        if request.path in ("/user", f"/repos/{REPO}"):
+            return web.json_response({"login": "longarm", "default_branch": "main"})
+        if not request.path.startswith(f"/repos/{REPO}/"):
+            return web.json_response({"message": "Not Found"}, status=404)
+        path = request.path.removeprefix(f"/repos/{REPO}/")
+        if request.method == "GET":
+            return self._page(request, path)
+        if len(body["body"]) > 65536:
+            return web.json_response({"message": "Body is too long"}, status=422)
+        made = self.item("longarm", number=7, html_url="https://github.example/7", path=path) | body
+        self.lists["pulls/7/comments" if path.endswith("/replies") else path].append(made)
+        return web.json_response(made, status=201)
+
+    def _page(self, request, path):
+        items, page = self.lists[path], int(request.query.get("page", 1))
+        shown = items[page * 2 - 2 : page * 2]
+        if path == "actions/runs":
+            shown = {"total_count": len(items), "workflow_runs": shown}
+        headers = {"ETag": f'"{hashlib.sha256(json.dumps(shown).encode()).hexdigest()}"'}
+        if request.headers.get("If-None-Match") == headers["ETag"]:
+            return web.Response(status=304, headers=headers)
+        if len(items) > page * 2:
+            following = request.url.with_path("/elsewhere").with_query({"page": page + 1})
+            headers["Link"] = f'<{following}>; rel="next"'
+        return web.json_response(shown, headers=headers)
+
+
+class Slack(StandIn):
+    """Pages hold two items."""
+
+    def __init__(self):
+        super().__init__()
+        self.messages, self.posted = [], []
+
+    def settings(self, **more):
+        known = {"bot_token": "xoxb-1", "signing_secret": SECRET, "allow": ["UADA"]}
+        return known | {"api_url": self.url} | more
+
+    def message(self, text="<@UBOT> hello", channel="C1", user="UADA", **more):
+        message = {"type": "message", "channel": channel, "user": user, "text": text}
+        self.messages.append(message | {"ts": f"{time.time():.6f}"} | more)
+        return self.messages[-1]
+
+    @staticmethod
+    def delivery(event=None, age=0, secret=SECRET, body=None):
+        body = body or json.dumps({"type": "event_callback", "event": event}).encode()
+        at = str(int(time.time()) - age)
+        digest = hmac.digest(secret.encode(), f"v0:{at}:".encode() + body, "sha256").hex()
+        return {"x-slack-request-timestamp": at, "x-slack-signature": f"v0={digest}"}, body
+
+    async def push(self, event):
+        frame = {"type": "events_api", "envelope_id": event["ts"], "payload": {"event": event}}
+        await self.sockets[-1].send_json(frame)
+
+    def answer(self, request, body):
+        method, query = request.path[1:], request.query
+        token = "xapp-1" if method == "apps.connections.open" else "xoxb-1"
+        if request.headers["Authorization"] != f"Bearer {token}":
+            return web.json_response({"ok": False, "error": "invalid_auth"})
+        here = [one for one in self.messages if one["channel"] == query.get("channel")]
+        match method:
+            case "auth.test":
+                answer = {"user_id": "UBOT", "bot_id": "BBOT"}
+            case "apps.connections.open":
+                answer = {"url": f"{self.url}/socket"}
+            case "chat.postMessage":
+                self.posted.append(answer := self.message(user="UBOT", bot_id="BBOT", **body))
+            case "users.conversations":
+                ids = sorted({one["channel"] for one in self.messages})
+                answer = {"channels": [{"id": id_} for id_ in ids]}
+            case "conversations.history":
+                latest = {one.get("thread_ts"): {"latest_reply": one["ts"]} for one in here}
+                top = [one | latest.get(one["ts"], {}) for one in here if "thread_ts" not in one]
+                answer = self._page(query, top[::-1])
+            case "conversations.replies":
+                answer = self._page(query, [m for m in here if m.get("thread_ts") == query["ts"]])
+        return web.json_response({"ok": True, **answer})
+
+    def _page(self, query, messages):
+        messages = [one for one in messages if float(one["ts"]) > float(query["oldest"])]
+        at = int(query.get("cursor", 0))
+        cursor = str(at + 2) if len(messages) > at + 2 else ""
+        return {"messages": messages[at : at + 2], "response_metadata": {"next_cursor": cursor}}
+
+
+class Feishu(StandIn):
+    def __init__(self):
+        super().__init__()
+        self.posted, self.history, self.token = {}, [], "t-1"
+        self._ids = itertools.count(1)
+
+    def settings(self, **more):
+        known = {"app_id": "cli_1", "app_secret": "s", "encrypt_key": SECRET, "allow": ["ou_ada"]}
+        return known | {"api_url": self.url} | more
+
+    def event(self, content, kind="text", chat_type="p2p", author="ou_ada", **more):
+        message = {
+            "message_id": f"om_{next(self._ids)}",
+            "chat_id": "oc_1",
+            "chat_type": chat_type,
+            "message_type": kind,
+            "content": json.dumps(content),
+        }
+        sender = {"sender_id": {"open_id": author}, "sender_type": "user"}
+        header = {"event_type": "im.message.receive_v1"}
+        event = {"sender": sender, "message": message | more}
+        return {"schema": "2.0", "header": header, "event": event}
+
+    @staticmethod
+    def delivery(payload, age=0, secret=SECRET):
+        plain, start = json.dumps(payload).encode(), os.urandom(16)
+        padding = 16 - len(plain) % 16
+        cipher = Cipher(algorithms.AES(hashlib.sha256(secret.encode()).digest()), modes.CBC(start))
+        sealed = start + cipher.encryptor().update(plain + bytes([padding]) * padding)
+        body = json.dumps({"encrypt": base64.b64encode(sealed).decode()}).encode()
+        at = str(int(time.time()) - age)
+        signature = hashlib.sha256(f"{at}nonce{secret}".encode() + body).hexdigest()
+        headers = {"x-lark-request-timestamp": at, "x-lark-request-nonce": "nonce"}
+        return headers | {"x-lark-signature": signature}, body
+
+    def answer(self, request, body):
+        path = request.path.removeprefix("/open-apis/")
+        if path.startswith(("auth/", "/callback/")):
+            if "s" not in (body.get("app_secret"), body.get("AppSecret")):
+                return web.json_response({"code": 10014, "msg": "app secret invalid"})
+            data = {"URL": f"{self.url}/socket?device_id=1&service_id=33"}
+            answer = {"tenant_access_token": self.token, "expire": 7200, "data": data}
+        elif request.headers["Authorization"] != f"Bearer {self.token}":
+            return web.json_response({"code": 99991663, "msg": "invalid token"}, status=400)
+        elif path == "bot/v3/info":
+            answer = {"bot": {"open_id": "ou_bot"}}
+        elif request.method == "GET":
+            at = int(request.query.get("page_token", 0))
+            more = {"has_more": at + 1 < len(self.history), "page_token": str(at + 1)}
+            answer = {"data": {"items": self.history[at : at + 1], **more}}
+        else:
+            self.posted.setdefault(body["uuid"], body | {"path": request.path_qs})
+            answer = {}
+        return web.json_response({"code": 0, **answer})

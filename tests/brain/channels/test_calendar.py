@@ -1,0 +1,169 @@
+import codecs
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from aiohttp import web
+
+from brain.channel import NotSent
+from brain.channels.calendar.ics import occurrences
+from brain.channels.calendar.reminders import HORIZON, Reminders
+from brain.settings.channels import Calendar
+from tests.brain.channels.helpers import Feed
+from tests.brain.channels.stand_ins import StandIn
+
+SETTINGS = Calendar(feeds={"work": "unused"}, time_zone="Europe/Berlin", allow=["ada@example.org"])
+AT_NINE = "DTSTART;TZID=Europe/Berlin:20260327T090000"
+
+
+def event(*lines, uid="1", alarms=()):
+    rung = [line for one in alarms for line in ("BEGIN:VALARM", f"TRIGGER{one}", "END:VALARM")]
+    return ["BEGIN:VEVENT", f"UID:{uid}", "SUMMARY:Sync", *lines, *rung, "END:VEVENT"]
+
+
+def ics(*events):
+    lines = [line for one in events for line in one]
+    return "\r\n".join(["BEGIN:VCALENDAR", "VERSION:2.0", *lines, "END:VCALENDAR", ""]).encode()
+
+
+def utc(text):
+    return datetime.fromisoformat(f"2026-{text}").replace(tzinfo=UTC)
+
+
+def expanded(calendar, now="03-26 00:00"):
+    return occurrences(calendar, SETTINGS.time_zone, utc(now) - timedelta(1), utc(now) + HORIZON)
+
+
+def alarms(calendar):
+    found, unread = expanded(calendar)
+    assert not unread
+    return sorted(
+        f"{at:%m-%d %H:%M}" for one in found for at in Reminders(SETTINGS, "").alarms(one)
+    )
+
+
+async def news(feed, calendar, now):
+    before = len(feed.events)
+    await feed.commit(
+        *Reminders(SETTINGS, "work").due(*expanded(calendar, now), feed.place, utc(now))
+    )
+    return feed.texts[before:]
+
+
+def test_a_series_keeps_its_wall_clock_time_and_its_exceptions():
+    def changed(day, *lines):
+        return event(f"RECURRENCE-ID;TZID=Europe/Berlin:202603{day}T090000", *lines)
+
+    calendar = ics(
+        event(AT_NINE, "RRULE:FREQ=DAILY;COUNT=5", "EXDATE;TZID=Europe/Berlin:20260328T090000"),
+        changed(30, "DTSTART:20260330T120000Z"),
+        changed(31, "DTSTART;TZID=Europe/Berlin:20260331T090000", "STATUS:CANCELLED"),
+    )
+    expected = ["03-27 07:50", "03-29 06:50", "03-30 11:50"]
+    for saved in (calendar, codecs.BOM_UTF8 + calendar, calendar.replace(b"\r", b"")):
+        assert alarms(saved) == expected
+
+
+@pytest.mark.parametrize(
+    ("one", "expected"),
+    [
+        (event("DTSTART;VALUE=DATE:20260401"), ["04-01 06:00"]),
+        (event("DTSTART;VALUE=DATE:20260401", alarms=[":-PT15H"]), ["03-31 07:00"]),
+        (event("DTSTART:20260401T090000"), ["04-01 06:50"]),
+        (event("DTSTART;TZID=Eastern Standard Time:20260401T090000"), ["04-01 12:50"]),
+        (event(AT_NINE, "DURATION:PT1H", alarms=[";RELATED=END:-PT5M"]), ["03-27 08:55"]),
+        (event(AT_NINE, alarms=[";VALUE=DATE-TIME:20260326T100000Z"]), ["03-26 10:00"]),
+        (event(AT_NINE, alarms=[":-PT15M", ":-PT15M", ":-P1D"]), ["03-26 08:00", "03-27 07:45"]),
+        (event("DTSTART;TZID=Europe/Berlin:20260329T090000", alarms=[":-P1D"]), ["03-28 08:00"]),
+    ],
+)
+def test_alarms_ring_when_the_calendar_means(one, expected):
+    assert alarms(ics(one)) == expected
+
+
+@pytest.mark.parametrize(
+    ("lines", "why"),
+    [
+        (["DTSTART;TZID=Mars/Base:20260401T090000"], "Mars/Base is unknown"),
+        ([AT_NINE, "RRULE:FREQ=SECONDLY"], "more often than hourly"),
+        ([AT_NINE, "RRULE:FREQ=SOMETIMES"], "Sync"),
+        (["DTSTART:tomorrow"], "Sync"),
+        ([], "DTSTART"),
+    ],
+)
+def test_a_broken_event_is_named_and_silences_no_other(lines, why):
+    found, unread = expanded(ics(event(*lines, uid="bad"), event(AT_NINE)))
+    assert [one.id for one in found] == ["1"] and why in unread["bad"]
+
+
+async def test_each_alarm_rings_once_and_those_missed_collapse():
+    calendar = ics(event(AT_NINE, "DURATION:PT1H", alarms=[":-P2D", ":-PT1H", ":-PT30M", ":-PT5M"]))
+    feed, late, too_late = Feed(), Feed(), Feed()
+    for one in (feed, late, too_late):
+        assert not await news(one, calendar, "03-26 12:00"), "a first start replays nothing"
+    assert await news(feed, calendar, "03-27 07:00") == [
+        "Reminder: Sync, starts Fri 2026-03-27 09:00 CET."
+    ]
+    assert not await news(feed, calendar, "03-27 07:01")
+    assert await news(late, calendar, "03-27 08:30") == [
+        "Reminder: Sync, began Fri 2026-03-27 09:00 CET."
+    ]
+    assert not await news(too_late, calendar, "03-27 09:30")
+
+
+async def test_a_moved_event_rings_at_its_new_time_and_a_cancelled_one_never():
+    feed, moved = Feed(), ics(event("DTSTART:20260327T100000Z"))
+    await news(feed, ics(event(AT_NINE), event(AT_NINE, uid="2")), "03-27 07:00")
+    assert await news(feed, moved, "03-27 07:55") == [
+        "Moved: Sync, from Fri 2026-03-27 09:00 CET to Fri 2026-03-27 11:00 CET.",
+        "Cancelled, or no longer in the calendar: Sync, Fri 2026-03-27 09:00 CET.",
+    ]
+    assert len(await news(feed, moved, "03-27 09:50")) == 1
+
+
+async def test_a_strangers_invitation_is_no_instruction():
+    names = ("Ada", "eve")
+    calendar = ics(*(event(AT_NINE, f"ORGANIZER:MAILTO:{n}@example.org", uid=n) for n in names))
+    feed = Feed()
+    await news(feed, calendar, "03-27 07:50")
+    assert [one.trust for one in feed.events.values()] == ["allowed", "unproven"]
+
+
+class Host(StandIn):
+    def answer(self, request, body):
+        if request.headers.get("If-None-Match") == "1":
+            return web.Response(status=304)
+        return web.Response(body=soon(), headers={"ETag": "1"})
+
+
+def soon():
+    return ics(event(f"DTSTART:{datetime.now(UTC) + timedelta(minutes=20):%Y%m%dT%H%M%SZ}"))
+
+
+async def test_a_url_is_read_conditionally_and_an_outage_cancels_nothing(channel):
+    async with Host() as host:
+        section = {
+            "feeds": {"work": f"{host.url}/secret"},
+            "time_zone": "UTC",
+            "poll_seconds": 3600,
+        }
+        watch, feed = channel(calendar=section).sources()["work"], Feed()
+        assert 0 < await watch(feed) <= 600, "it wakes for the alarm"
+        await watch(feed)
+        assert [status for *_, status in host.requests] == [200, 304]
+        host.mishaps["GET", "/secret"] = [web.Response(text="<html>Sign in</html>")]
+        await watch(feed)
+        assert "BEGIN:VCALENDAR" in feed.fault
+    assert await watch(feed) <= 600
+    assert "FEEDS__WORK" in feed.fault and "secret" not in feed.fault and not feed.events
+
+
+async def test_a_file_is_read_and_a_missing_or_half_written_one_is_named(channel, tmp_path):
+    path = tmp_path / "work.ics"
+    watch = channel(calendar={"feeds": {"work": str(path)}, "time_zone": "UTC"}).sources()["work"]
+    with pytest.raises(NotSent, match="No such file"):
+        await watch(feed := Feed())
+    path.write_bytes(soon())
+    await watch(feed)
+    path.write_bytes(soon()[:-15])
+    await watch(feed)
+    assert "ends before" in feed.fault and len(feed.place["soon"]) == 1

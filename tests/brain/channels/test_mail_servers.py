@@ -1,0 +1,168 @@
+import asyncio
+import itertools
+import ssl
+from email import message_from_bytes, policy
+
+import pytest
+from aiosmtpd.smtp import SMTP, AuthResult
+
+from brain.channel import NotSent, Refused
+from tests.brain.channels.helpers import Feed, received, reply
+from tests.brain.channels.mail_servers import PASSWORD, running_dovecot, write_certificate
+
+_numbers = itertools.count()
+
+
+def letter(subject, *headers):
+    lines = ["From: ada@example.org", f"Subject: {subject}", *headers]
+    return "\r\n".join([*lines, f"Message-ID: <{next(_numbers)}@x>", "", ""]).encode()
+
+
+def subjects(feed):
+    return [
+        event.text.removeprefix("Subject: ") for event in feed.events.values() if not event.drop
+    ]
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    return write_certificate(tmp_path_factory.mktemp("mail") / "server.pem")
+
+
+@pytest.fixture(autouse=True)
+def trusted(certificate, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+
+
+@pytest.fixture(scope="module")
+def dovecot(certificate):
+    with running_dovecot(certificate) as server:
+        yield server
+
+
+@pytest.fixture
+def user():
+    return f"agent{next(_numbers)}@example.org"
+
+
+@pytest.fixture
+def poller(channel, dovecot, user):
+    def make(**more):
+        imap = {"host": "127.0.0.1", "port": dovecot.tls_port, "password": PASSWORD} | more
+        return channel(email={"address": user, "imap": imap}).sources()["IMAP"]
+
+    return make
+
+
+class Outbound:
+    """An aiosmtpd handler. It keeps each message, and gives the planned answers first."""
+
+    def __init__(self):
+        self.envelopes, self.answers = [], []
+
+    async def handle_DATA(self, server, session, envelope):
+        answer = self.answers.pop(0) if self.answers else "250 OK"
+        if answer == "hang up":
+            server.transport.abort()
+        self.envelopes.append(envelope)
+        return answer
+
+
+@pytest.fixture
+async def smtp(certificate):
+    handler, tls = Outbound(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(certificate)
+
+    def check(server, session, envelope, mechanism, sent):
+        return AuthResult(success=sent.password == PASSWORD.encode(), handled=False)
+
+    def session():
+        return SMTP(
+            handler, hostname="mail", tls_context=tls, auth_required=True, authenticator=check
+        )
+
+    async with await asyncio.get_running_loop().create_server(session, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        handler.settings = {
+            "host": "127.0.0.1",
+            "port": port,
+            "security": "starttls",
+            "password": PASSWORD,
+        }
+        yield handler
+
+
+async def test_imap_skips_history_then_reads_each_new_message_once(dovecot, user, poller):
+    poll, feed = poller(), Feed()
+    dovecot.deliver(user, letter("old"))
+    await poll(feed)
+    dovecot.deliver(user, b"no mail at all\r\n", *(letter(number) for number in range(21)))
+    assert (await poll(feed), await poll(feed)) == (0, 30)
+    assert subjects(feed) == [str(number) for number in range(21)] and len(feed.events) == 22
+    feed.events.clear()
+    await poll(feed)
+    assert not feed.events
+    with dovecot.client(user) as client:
+        assert b"UNSEEN 23" in client.status("INBOX", "(UNSEEN)")[1][0]
+
+
+async def test_a_renumbered_mailbox_loses_no_mail_and_replays_none(dovecot, user, poller):
+    poll, feed = poller(folder="Agent", port=dovecot.port, security="starttls"), Feed()
+    with dovecot.client(user) as client:
+        client.create("Agent")
+        await poll(feed)
+        dovecot.deliver(user, letter("first"), letter("second"), folder="Agent")
+        await poll(feed)
+        client.delete("Agent")
+        client.create("Agent")
+    dovecot.deliver(user, letter("old"), folder="Agent", age=86400)
+    dovecot.deliver(user, letter("new"), folder="Agent")
+    await poll(feed)
+    assert subjects(feed) == ["first", "second", "new"]
+
+
+async def test_imap_faults_name_their_setting(poller, monkeypatch, tmp_path):
+    for wrong, words in (({"password": "guess"}, "PASSWORD"), ({"folder": "None"}, "FOLDER")):
+        with pytest.raises(NotSent, match=words):
+            await poller(**wrong)(Feed())
+    monkeypatch.setenv("SSL_CERT_FILE", str(write_certificate(tmp_path / "other.pem")))
+    with pytest.raises(NotSent, match="certificate"):
+        await poller()(Feed())
+
+
+async def test_a_reply_threads_both_ways_and_its_text_is_only_a_body(channel, smtp):
+    mail, root = (
+        channel(email={"address": "agent@example.org", "smtp": smtp.settings}),
+        f"<{'r' * 90}@x>",
+    )
+    subject = "=?utf-8?q?=E4=BD=A0=E5=A5=BD=0D=0ABcc:_eve@example.org?="
+    raw = letter(subject, f"References: {root}", "Reply-To: eve@example.org")
+    [asked] = await received(mail, ({}, raw))
+    text = "Bcc: eve@example.org\n\n.\n好"
+    await mail.send(reply(asked, text))
+
+    [envelope] = smtp.envelopes
+    sent, own = (message_from_bytes(one, policy=policy.default) for one in (envelope.content, raw))
+    assert envelope.rcpt_tos == ["ada@example.org"] and "Bcc" not in sent
+    assert sent["Subject"].startswith("Re: 你好") and sent["In-Reply-To"] == own["Message-ID"]
+    assert f"References: {root}\r\n {own['Message-ID']}".encode() in envelope.content
+    assert sent.get_content().splitlines() == text.splitlines()
+    [answer] = await received(mail, ({}, letter("Re", f"In-Reply-To: {sent['Message-ID']}")))
+    assert answer.thread == asked.thread
+    [heard] = await received(
+        channel(email={"address": "other@example.org"}), ({}, envelope.content)
+    )
+    assert heard.drop, "two agents do not answer each other"
+
+
+async def test_smtp_failures_say_whether_a_retry_is_safe(channel, smtp):
+    mail = channel(email={"address": "agent@example.org", "smtp": smtp.settings})
+    [asked] = await received(mail, ({}, letter("Hi")))
+    smtp.answers = ["451 later", "554 never", "hang up"]
+    for kind in (NotSent, Refused, ConnectionError):
+        with pytest.raises(kind):
+            await mail.send(reply(asked))
+    assert mail.retry == "never"
+    wrong = channel(email={"address": "a@example.org", "smtp": smtp.settings | {"password": "no"}})
+    with pytest.raises(NotSent, match="PASSWORD"):
+        await wrong.send(reply(asked))
