@@ -191,15 +191,18 @@ async def _placed(
 ) -> list[Trigger]:
     asides = [trigger.thread for trigger in fresh if trigger.event.only_subscribers]
     pending = await triggers.awaiting_decision(tx, asides) if asides else set()
+    followed = [trigger.thread for trigger in fresh if trigger.event.follows_up]
+    spoken = await outbox.spoken_on(tx, followed) if followed else set()
     backlog = {name: await triggers.backlog(tx, name) for name, r in known.items() if r.strangers}
     placed = []
     for trigger in fresh:
+        ours = trigger.thread in pending or (trigger.event.follows_up and trigger.thread in spoken)
         if its := subscribed.get(trigger.id):
             why = f"Subscribed: {', '.join(subscriber.id for subscriber in its)}."
             trigger = replace(trigger, route="direct", router=its[0].router, why=why)
         elif trigger.router is None:
             pass
-        elif trigger.event.only_subscribers and trigger.thread not in pending:
+        elif trigger.event.only_subscribers and not ours:
             trigger = _dropped(trigger, "It is not addressed to us, and no task is subscribed.")
         elif backlog.get(trigger.router or "", 0) >= MAX_STRANGERS_BACKLOG:
             trigger = _dropped(

@@ -13,6 +13,7 @@ from session_store.values import label
 MAX_TEXT_BYTES = 60_000
 MAX_FACTS = 12
 
+_ALWAYS = ("author", "text", "length", "summary", "caveats")
 _LINE_BREAKS = {ord(c): f"\\u{ord(c):04x}" for c in "\x85\u2028\u2029"}
 _WARNINGS = {
     "stranger": "This is from a stranger.",
@@ -22,7 +23,7 @@ _WARNINGS = {
 
 def card(kind: str, /, **fields: object) -> str:
     """One line, whatever the fields hold. Those with nothing to say are left out."""
-    given = {name: value for name, value in fields.items() if value or name == "text"}
+    given = {name: value for name, value in fields.items() if value or name in _ALWAYS}
     line = json.dumps({"card": kind, **given}, ensure_ascii=False, separators=(",", ":"))
     return line.translate(_LINE_BREAKS)
 

@@ -43,6 +43,8 @@ class Incoming(Value):
     """From an allowed author, `approve CODE` or `deny CODE` here answers an approval."""
     only_subscribers: bool = False
     """It is dropped unless a task is subscribed: a CI result, a remark not addressed to us."""
+    follows_up: bool = False
+    """With `only_subscribers`: it is addressed to us after all if we have replied on its thread."""
 
     @field_validator("key", "thread", "text", "author", mode="before")
     @classmethod

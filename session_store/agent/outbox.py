@@ -1,6 +1,7 @@
 """Replies: durable, in thread order, and committed as `sending` before they go."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -78,6 +79,11 @@ async def in_last_hour(tx: Tx, thread: str) -> int:
         thread,
     )
     return count
+
+
+async def spoken_on(tx: Tx, threads: Sequence[str]) -> set[str]:
+    rows = await tx.rows("SELECT DISTINCT thread FROM replies WHERE thread = ANY ($1)", threads)
+    return {row["thread"] for row in rows}
 
 
 async def head(tx: Tx, channel: str) -> tuple[Reply, float] | None:

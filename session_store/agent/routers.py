@@ -45,6 +45,13 @@ async def get(tx: Tx, name: str) -> Router:
     return Router(*row)
 
 
+async def locked(tx: Tx, name: str, *others: str) -> Router:
+    """Locks it, together with these other sessions."""
+    router = await ensure(tx, name)
+    await lock(tx, [router.session, *others])
+    return router
+
+
 async def every(tx: Tx) -> list[Router]:
     return [Router(*row) for row in await tx.rows(_SELECT + "ORDER BY name")]
 

@@ -33,7 +33,7 @@ class Task:
     silent: bool
     state: State
     waits: str | None
-    """Why it takes no slot though it is running: `device`, `approval`, `timer` or `paused`."""
+    """What it waits for, and so takes no slot: `device`, `approval`, `timer` or `paused`."""
     repository: str | None
     setup: str | None
     threads: list[str]
@@ -101,6 +101,13 @@ async def live(tx: Tx, router: str) -> list[Task]:
     return [_task(row) for row in rows]
 
 
+async def count_live(tx: Tx, router: str) -> int:
+    count: int = await tx.value(
+        "SELECT count(*) FROM tasks WHERE router = $1 AND ended_at IS NULL", router
+    )
+    return count
+
+
 async def page(tx: Tx, after: str, limit: int, *, only_live: bool, newest: bool) -> list[Task]:
     rows = await tx.rows(
         f"""{_SELECT} WHERE serial > coalesce((SELECT serial FROM tasks WHERE id = $1), 0)
@@ -120,11 +127,21 @@ async def queue_places(tx: Tx) -> dict[str, int]:
     return {row[0]: row[1] for row in rows}
 
 
+async def spending(tx: Tx, tasks: Sequence[Task]) -> dict[str, dict[str, float]]:
+    """The `cost` and `tokens` of each task's session, with its subagents'."""
+    rows = await tx.rows(
+        """SELECT payer, sum(cost), sum(input_tokens + output_tokens)::bigint FROM usage
+        WHERE payer = ANY ($1) GROUP BY payer""",
+        [task.session for task in tasks],
+    )
+    return {payer: {"cost": cost, "tokens": tokens} for payer, cost, tokens in rows}
+
+
 async def admit(tx: Tx, router: str, slots: int) -> list[Task]:
     """Fills the free slots from the queue, in which speculative work comes last."""
     rows = await tx.rows(
         """
-        UPDATE tasks SET state = 'running' WHERE id = ANY (ARRAY(
+        UPDATE tasks SET state = 'running', waits = NULL WHERE id = ANY (ARRAY(
             SELECT id FROM tasks
             WHERE router = $1 AND ended_at IS NULL AND state = 'queued' AND setup IS NULL
             ORDER BY silent, serial LIMIT greatest(0, $2 - (SELECT count(*) FROM tasks
@@ -134,6 +151,11 @@ async def admit(tx: Tx, router: str, slots: int) -> list[Task]:
         slots,
     )
     return [await get(tx, id_) for id_ in sorted(row["id"] for row in rows)]
+
+
+async def extend_brief(tx: Tx, task: Task, text: str) -> None:
+    brief = json.dumps(f"{task.brief}\n\n{text}")
+    await tx.execute("UPDATE tasks SET brief = $2 WHERE id = $1", task.id, brief)
 
 
 async def block(tx: Tx, id_: str) -> None:
@@ -151,7 +173,7 @@ async def unblock(tx: Tx, ids: Sequence[str]) -> None:
 
 
 async def set_waits(tx: Tx, id_: str, waits: str | None) -> None:
-    await tx.execute("UPDATE tasks SET waits = $2 WHERE id = $1 AND state = 'running'", id_, waits)
+    await tx.execute("UPDATE tasks SET waits = $2 WHERE id = $1", id_, waits)
 
 
 async def set_worktree(tx: Tx, id_: str, repository: str | None, setup: str | None) -> None:
@@ -176,12 +198,27 @@ async def halt(tx: Tx, task: Task) -> None:
     tree = sorted(row["id"] for row in await tx.rows(_BELOW + "SELECT id FROM tree", task.session))
     for child in tree[1:]:
         await sessions.cancel(tx, child)
-    open_jobs = await tx.rows(
-        "SELECT id FROM jobs WHERE ended_at IS NULL AND (session = ANY ($1) OR id = $2)",
-        tree,
-        task.setup,
+    rows = await tx.rows("SELECT id FROM jobs WHERE ended_at IS NULL AND session = ANY ($1)", tree)
+    await jobs.stop(tx, [row["id"] for row in rows])
+
+
+async def submit_job(tx: Tx, session: str, job: jobs.NewJob) -> None:
+    """A job that code runs for a task's locked session, under its taint. No model hears of it."""
+    await jobs.submit(tx, job)
+    await tx.execute(
+        """UPDATE jobs SET session = s.id, tainted = s.tainted, detached = true FROM sessions s
+        WHERE jobs.id = $1 AND s.id = $2""",
+        job.id,
+        session,
     )
-    await jobs.stop(tx, [row["id"] for row in open_jobs])
+
+
+async def is_news(tx: Tx, task: str, about: str) -> bool:
+    """True the first time that it is asked for this task and subject."""
+    added = await tx.rows(
+        "INSERT INTO notices VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING 1", task, about
+    )
+    return bool(added)
 
 
 async def has_more_to_do(tx: Tx, task: Task) -> bool:

@@ -118,6 +118,7 @@ CREATE INDEX replies_thread ON replies (thread, serial);
 CREATE INDEX replies_place ON replies (place, serial);
 CREATE INDEX replies_open ON replies (channel, thread, serial)
     WHERE state IN ('waiting', 'sending');
+CREATE INDEX replies_lost ON replies (created_at) WHERE state IN ('failed', 'unknown');
 
 CREATE TABLE sending_troubles (
     channel text PRIMARY KEY,
@@ -128,7 +129,7 @@ CREATE TABLE sending_troubles (
 -- What a person has been told that a task waits for.
 CREATE TABLE notices (
     task text COLLATE "C" NOT NULL,
-    about text COLLATE "C" NOT NULL,  -- an approval's id, or one absence of a device
+    about text COLLATE "C" NOT NULL,  -- an approval's id, or a device
     PRIMARY KEY (task, about)
 );
 

@@ -1,0 +1,63 @@
+"""What a Router must never forget: its live tasks, rules, notes and schedules, as cards."""
+
+from typing import Literal
+
+from brain.intake import cards, handing
+from session_store.agent import memory, routers, schedules, tasks
+from session_store.agent.memory import Change, Entry, Kind
+from session_store.database import Tx
+from session_store.errors import Conflict
+
+Subject = Literal["tasks", "rules", "notes", "schedules"]
+
+
+async def put(
+    tx: Tx, router: str, kind: Kind, name: str, entry: Entry | None, author: str
+) -> Change:
+    """For all but the Router itself, which reads of it before its next step. None removes it."""
+    locked = await routers.locked(tx, router)
+    change = await memory.put(tx, router, kind, name, entry, author)
+    await handing.inform_router(tx, locked, _card(kind, name, entry))
+    return change
+
+
+async def undo(tx: Tx, id_: str, author: str) -> Change:
+    change = await memory.change(tx, id_)
+    await routers.locked(tx, change.router)
+    if await memory.find(tx, change.router, change.kind, change.name) != change.after:
+        raise Conflict(f"The {change.kind} {change.name!r} has changed since. Undo that first.")
+    return await put(tx, change.router, change.kind, change.name, change.before, author)
+
+
+async def listing(tx: Tx, router: str, subject: Subject) -> str:
+    if subject == "tasks":
+        lines = [
+            cards.card(
+                "task", task=t.id, title=t.title, state=t.state, waits=t.waits, threads=t.threads
+            )
+            for t in await tasks.live(tx, router)
+        ]
+    elif subject == "schedules":
+        lines = [
+            cards.card(
+                "schedule",
+                id=s.id,
+                **s.plan.model_dump(exclude={"epoch"}),
+                next=s.next_at and s.next_at.isoformat(timespec="minutes"),
+                paused=s.paused,
+            )
+            for s in await schedules.page(tx, "", schedules.MAX_SCHEDULES, router)
+            if not s.task
+        ]
+    else:
+        kind: Kind = "rule" if subject == "rules" else "note"
+        lines = [_card(kind, i.name, i.entry) for i in await memory.items(tx, router, kind)]
+    return "\n".join(lines)
+
+
+def _card(kind: Kind, name: str, entry: Entry | None) -> str:
+    if entry is None:
+        return cards.card(kind, name=name, removed=True)
+    if not entry.enabled:
+        return cards.card(kind, name=name, off=True)
+    return cards.card(kind, name=name, text=entry.text, observe=entry.observe)

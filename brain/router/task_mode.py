@@ -1,0 +1,96 @@
+"""What makes a session of any mode a task: its prompt, its tools, and a report at every end."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from brain.loop.state import State
+from brain.plugins import Context, Mode, Registry, Shaper, StoreHook
+from brain.prompts import prompt
+from brain.router import lifecycle, task_tools
+from brain.router.sessions import task_of
+from session_store.agent import tasks
+from session_store.agent.reports import Content
+from session_store.database import Tx
+from session_store.events import TurnEnded, UserMessage
+from session_store.leases import Claim
+from session_store.values import SessionSpec
+
+CAVEATS_NOTE = "caveats"
+"""A mode that builds its own requests has no `report`. Its caveats are this note's `items`."""
+UNREPORTED = "The task ended without a report, so this is only its last message."
+
+
+def shaper(registry: Registry) -> Shaper:
+    tools, hook = task_tools.tools(registry), Endings(registry)
+
+    def shape(mode: Mode, spec: SessionSpec) -> Mode:
+        if "task" not in spec.options or spec.depth:
+            return mode
+        mode = replace(mode, hooks=[*mode.hooks, hook])
+        if mode.request:
+            return mode
+        parts = ["task", "silent"] if spec.options["silent"] else ["task"]
+        return replace(
+            mode,
+            prompt="\n\n".join([mode.prompt, *(prompt(__package__, part) for part in parts)]),
+            tools=[*mode.tools, *tools],
+        )
+
+    return shape
+
+
+class Endings(StoreHook):
+    name = "task"
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def locks(self, session: Claim) -> Sequence[str]:
+        return [session.spec.options["reports_to"]]
+
+    async def turn_ended(self, tx: Tx, context: Context, ended: TurnEnded) -> None:
+        task, state = await task_of(tx, context), context.state
+        rests = ended.reason in ("completed", "max_tokens", "blocked")
+        if task.ended_at or task.state == "queued" or (task.state == "blocked" and rests):
+            return
+        content = self._content(context, ended, task.silent)
+        if content.state == "blocked":
+            await lifecycle.block(tx, self._registry, task, content)
+        elif not (rests and (state.detached or await tasks.has_more_to_do(tx, task))):
+            await lifecycle.end(tx, self._registry, task, content, _unanswered(state, ended))
+
+    async def paused(self, tx: Tx, session: Claim, reason: str) -> None:
+        task = await tasks.get(tx, session.spec.options["task"])
+        if not task.ended_at:
+            text = f"It is paused until you run `longarm resume {session.id}`. {reason}"
+            await tasks.set_waits(tx, task.id, "paused")
+            await lifecycle.file_report(tx, task, Content(state="blocked", summary=text))
+
+    def _content(self, context: Context, ended: TurnEnded, silent: bool) -> Content:
+        state = context.state
+        note = state.notes.get(CAVEATS_NOTE)
+        caveats = tuple(note.value["items"]) if note and note.value else ()
+        word = state.last_word()
+        if ended.reason == "blocked" and state.concluded:
+            return Content(state="blocked", summary=word, caveats=caveats)
+        if ended.reason == "cancelled":
+            return Content(state="stopped", summary="Its session was cancelled.", caveats=caveats)
+        if ended.reason != "completed":
+            early = f"The task ended early ({ended.reason}), so its work may be incomplete."
+            summary = "\n".join(filter(None, (ended.detail, word))) or early
+            return Content(state="failed", summary=summary, caveats=(*caveats, early))
+        if self._registry.mode(context.session.spec.mode).request:
+            return Content(state="done", summary=word, caveats=caveats)
+        summary = word or "It said nothing."
+        return Content(
+            state="dropped" if silent else "done", summary=summary, caveats=(UNREPORTED,)
+        )
+
+
+def _unanswered(state: State, ended: TurnEnded) -> list[str]:
+    """Inputs that a cancel dropped, or that were logged for a model call that never succeeded."""
+    last = takewhile(lambda message: isinstance(message, UserMessage), reversed(state.history))
+    logged = [m.input for m in last if isinstance(m, UserMessage) and m.source == "trigger"]
+    taken = state.turn.inputs if state.turn else ()
+    return [id_ for id_ in ended.inputs if id_ in logged or id_ not in taken]

@@ -1,0 +1,88 @@
+"""Watches a Router's tasks: frees the slots of those that wait, and says once what for."""
+
+from brain.intake import answers
+from brain.plugins import Registry
+from brain.router import lifecycle, speaking
+from session_store import activity, approvals, due, jobs, sessions
+from session_store.activity import Activity, Wait
+from session_store.agent import routers, tasks, triggers
+from session_store.agent.reports import Content
+from session_store.agent.routers import Router
+from session_store.agent.tasks import Task
+from session_store.database import Tx
+from session_store.errors import NotFound
+
+BUSY_SECONDS = 0.5
+"""Less than the timers' poll, so that it is due at each."""
+WAITING_SECONDS = 2.5
+
+
+async def tend(registry: Registry, item: due.Due) -> None:
+    async with registry.services.db.transaction() as tx:
+        router = await routers.locked(tx, item.key)
+        under_way = [task for task in await tasks.live(tx, router.name) if task.state != "blocked"]
+        watched = [task for task in under_way if task.state == "running" or task.setup]
+        found = [await sessions.get(tx, task.session) for task in watched]
+        busy = False
+        for task, doing in zip(watched, await activity.of(tx, found), strict=True):
+            waits = await _waits(tx, task, doing)
+            busy = busy or waits is None or waits != task.waits
+            if waits != task.waits:
+                await tasks.set_waits(tx, task.id, waits)
+            for wait in doing.waiting if not task.silent else ():
+                await _tell(tx, registry, router, task, wait)
+            if task.setup:
+                await _check_setup(tx, registry, task, await jobs.get(tx, task.setup))
+        busy = bool(await lifecycle.admit(tx, registry, router.name)) or busy
+        pause = BUSY_SECONDS if busy else WAITING_SECONDS
+        await due.finish(tx, item, pause if under_way else None)
+
+
+async def _waits(tx: Tx, task: Task, doing: Activity) -> str | None:
+    if doing.paused is not None:
+        return "paused"
+    if doing.status in ("waiting_device", "waiting_approval"):
+        return doing.status.removeprefix("waiting_")
+    if doing.status != "idle":
+        return None
+    if any(wait.approval for wait in doing.waiting):
+        return "approval"
+    if doing.waiting:
+        return None if any(wait.online for wait in doing.waiting) else "device"
+    return "timer" if await tasks.has_more_to_do(tx, task) else None
+
+
+async def _tell(tx: Tx, registry: Registry, router: Router, task: Task, wait: Wait) -> None:
+    # What a stranger's task wants of the owner's devices is for the owner alone to hear.
+    thread = None if router.strangers else task.thread
+    if wait.approval and await tasks.is_news(tx, task.id, wait.approval):
+        try:
+            approval = await approvals.get(tx, wait.approval)
+        except NotFound:
+            return
+        in_chat = thread and (await triggers.get(tx, task.trigger)).event.can_approve
+        text = f"“{task.title}” needs approval on {wait.device}. {_how(approval, bool(in_chat))}"
+        await speaking.announce(tx, registry, router.name, thread, text, whole=f"\n\n{wait.label}")
+    still_offline = not wait.online and task.waits == "device"  # a reconnection is no news
+    if still_offline and await tasks.is_news(tx, task.id, wait.device):
+        text = f"{wait.device} is offline. “{task.title}” waits, and goes on when it is back."
+        await speaking.announce(tx, registry, router.name, thread, text)
+
+
+def _how(approval: approvals.Approval, in_chat: bool) -> str:
+    if approval.approvers:
+        return answers.needs_signature(approval)
+    if in_chat and not approval.label.endswith("…"):  # nobody should approve what is cut short
+        code = answers.code(approval.id)
+        return f"Answer `approve {code}` or `deny {code}`."
+    return f"To see it and answer, run `longarm approvals approve {approval.id}`."
+
+
+async def _check_setup(tx: Tx, registry: Registry, task: Task, job: jobs.Job) -> None:
+    if job.state == "done" and job.result.exit_code == 0:
+        await tasks.set_worktree(tx, task.id, task.repository, None)
+    elif job.ended_at:
+        await tasks.set_worktree(tx, task.id, None, None)
+        why = f"Its git worktree could not be made ({job.state}): {job.result.text}"
+        failed = Content(state="failed", summary=why)
+        await lifecycle.end(tx, registry, await tasks.get(tx, task.id), failed)
