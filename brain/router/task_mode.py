@@ -1,5 +1,6 @@
 """What makes a session of any mode a task: its prompt, its tools, and a report at every end."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -16,9 +17,9 @@ from session_store.events import TurnEnded, UserMessage
 from session_store.leases import Claim
 from session_store.values import SessionSpec
 
-CAVEATS_NOTE = "caveats"
-"""A mode that builds its own requests has no `report`. Its caveats are this note's `items`."""
 UNREPORTED = "The task ended without a report, so this is only its last message."
+
+_CAVEATS = re.compile(r"^(?:#+ )?Caveats:?\n(- .*)", re.MULTILINE | re.DOTALL)
 
 
 def shaper(registry: Registry) -> Shaper:
@@ -69,23 +70,28 @@ class Endings(StoreHook):
 
     def _content(self, context: Context, ended: TurnEnded, silent: bool) -> Content:
         state = context.state
-        note = state.notes.get(CAVEATS_NOTE)
-        caveats = tuple(note.value["items"]) if note and note.value else ()
-        word = state.last_word()
+        word, caveats = _parted("\n\n".join(filter(None, (ended.detail, state.last_word()))))
         if ended.reason == "blocked" and state.concluded:
             return Content(state="blocked", summary=word, caveats=caveats)
         if ended.reason == "cancelled":
             return Content(state="stopped", summary="Its session was cancelled.", caveats=caveats)
         if ended.reason != "completed":
             early = f"The task ended early ({ended.reason}), so its work may be incomplete."
-            summary = "\n".join(filter(None, (ended.detail, word))) or early
-            return Content(state="failed", summary=summary, caveats=(*caveats, early))
+            return Content(state="failed", summary=word or early, caveats=(*caveats, early))
         if self._registry.mode(context.session.spec.mode).request:
             return Content(state="done", summary=word, caveats=caveats)
         summary = word or "It said nothing."
         return Content(
-            state="dropped" if silent else "done", summary=summary, caveats=(UNREPORTED,)
+            state="dropped" if silent else "done", summary=summary, caveats=(*caveats, UNREPORTED)
         )
+
+
+def _parted(text: str) -> tuple[str, tuple[str, ...]]:
+    """A mode that has no `report` ends its answer with a list under the heading `Caveats`."""
+    if not (listed := _CAVEATS.search(text)):
+        return text, ()
+    caveats = tuple(item.strip() for item in listed[1].removeprefix("- ").split("\n- "))
+    return text[: listed.start()].strip() or text, caveats
 
 
 def _unanswered(state: State, ended: TurnEnded) -> list[str]:
