@@ -14,8 +14,8 @@ import typer
 
 from brain.cli.terminal import count, note, say
 from brain.embedded import on_demand
+from brain.embedded.finding import located
 from brain.embedded.home import Home
-from brain.embedded.postgres import USER
 from brain.embedded.stack import provided
 from brain.failure import Failure
 from brain.operations import backups
@@ -153,10 +153,9 @@ def _readable(settings: Settings) -> Iterator[str]:
         held.callback(on_demand.stop_if_abandoned, home)
         turn = held.enter_context(home.turn())
         held.enter_context(home.join())
-        if home.settled():
+        if home.settled() and (running := located(settings)).database_url:
             turn.close()
-            socket = (home.postgres / "socket").readlink()
-            yield f"postgresql://{USER}@/postgres?host={socket}&port=5432"
+            yield _url(running)
         else:
             yield _url(held.enter_context(provided(settings))[0])
 

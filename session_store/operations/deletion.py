@@ -45,6 +45,8 @@ async def delete_session(tx: Tx, session: str, idle_days: float = 0) -> None:
             DELETE FROM jobs WHERE session = ANY ($1) AND id = ANY (ARRAY(
                 SELECT data -> 'work' ->> 'id' FROM logged WHERE type = 'work.started'))),
         waiting AS (DELETE FROM inbox WHERE session = ANY ($1)),
+        judged AS (DELETE FROM reviews WHERE session = ANY ($1) OR id = ANY ($1)),
+        proposed AS (DELETE FROM proposals WHERE session = ANY ($1)),
         alarms AS (DELETE FROM due WHERE kind = 'alarm' AND key = ANY ($1))
         DELETE FROM sessions WHERE id = ANY ($1)""",
         tree,

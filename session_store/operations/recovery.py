@@ -2,18 +2,13 @@
 
 from dataclasses import dataclass
 
-from session_store import inbox, jobs, topics
+from session_store import jobs, topics
 from session_store.database import Tx
-from session_store.ids import new_id
 
 _HELD = "restore"
 _HARMLESS_TIMERS = ["alarm", "housekeeping", "trace"]
 _MAY_HAVE_RUN = "The database was restored from a backup, so it may or may not have run."
 _PAUSED = "The database was restored from a backup. Check what has happened since, then resume."
-_NOTICE = (
-    "Your history was restored from a backup, and what you did after it is missing. "
-    "Check whether an action has been done already before you do it."
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +39,11 @@ async def forget_replicas(tx: Tx) -> None:
 
 
 async def recover(tx: Tx) -> Recovered:
-    """No replica may be running. A `running` job is left for its device to report on."""
+    """No replica may be running. A `running` job is left for its device to report on.
+
+    It adds nothing to a log: a step that is taken again then gives its jobs the ids that they had,
+    and the devices' receipts refuse them.
+    """
     await forget_replicas(tx)
     doubtful = await tx.rows("SELECT id FROM jobs WHERE ended_at IS NULL AND state <> 'running'")
     await jobs.end(tx, [row["id"] for row in doubtful], "unknown", _MAY_HAVE_RUN)
@@ -56,13 +55,12 @@ async def recover(tx: Tx) -> Recovered:
         RETURNING id""",
         _PAUSED,
     )
-    for row in unfinished:
-        notice = inbox.Message(id=new_id("inp"), text=_NOTICE, kind="inject", source="restore")
-        await inbox.deliver(tx, row["id"], notice)
     # The outbox then sends a reply only if its channel can tell that it has not gone already.
     await tx.execute(
         "UPDATE replies SET state = 'sending', tries = tries + 1 WHERE state = 'waiting'"
     )
+    # Pollers start from the present, since what they read after the backup has been answered.
+    await tx.execute("UPDATE sources SET place = '{}'")
     # A claim that never runs out holds a timer even when it is set anew.
     held = await tx.rows(
         "UPDATE due SET claim = $1, claimed_until = 'infinity' WHERE kind <> ALL ($2) RETURNING 1",

@@ -9,6 +9,7 @@ _PAGE = 1000
 
 async def reseal(tx: Tx, anew: Callable[[bytes], bytes]) -> None:
     """Safe beside replicas that have both keys, and safe to repeat after an interruption."""
+    await tx.execute("DELETE FROM sign_ins")  # browsers sign in again
     for name, value in await tx.rows("SELECT name, value FROM secrets"):
         await tx.execute("UPDATE secrets SET value = $2 WHERE name = $1", name, anew(value))
     after = b""
@@ -26,4 +27,6 @@ async def reseal(tx: Tx, anew: Callable[[bytes], bytes]) -> None:
 
 async def discard(tx: Tx) -> None:
     """The next replica makes a new authority, which no paired device trusts."""
-    await tx.execute("DELETE FROM secrets; DELETE FROM idempotency; DELETE FROM pairings")
+    await tx.execute(
+        "DELETE FROM secrets; DELETE FROM idempotency; DELETE FROM pairings; DELETE FROM sign_ins"
+    )
