@@ -103,6 +103,16 @@ def audit(
         print(json.dumps(entry) if as_json else printable(line.rstrip()))
 
 
+@app.command()
+def doctor() -> None:
+    """Check permissions, policy, sandbox, clock, certificate, proxy and the way to the server."""
+    from hands_daemon.doctor import examine
+
+    findings = examine(default_home())
+    print(*findings, sep="\n")
+    raise typer.Exit(0 if all(finding.ok for finding in findings) else 1)
+
+
 @service_app.command()
 def install() -> None:
     """Run the daemon now and at every login."""

@@ -61,7 +61,7 @@ def explain(identity: Identity, code: grpc.StatusCode, details: str) -> str:
             f"the server's certificate is not valid at this machine's time, {now:%F %R} UTC. "
             "Set the clock, here or on the server."
         )
-    if "CERTIFICATE_VERIFY_FAILED" in details:
+    if "CERTIFICATE_VERIFY_FAILED" in details or "BAD_SIGNATURE" in details:
         return (
             f"{identity.address} is not the server that made this pairing, or a proxy is opening "
             f"the connection. If the server was set up anew: {PAIR_AGAIN}"

@@ -27,10 +27,7 @@ _FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0
 _WELCOME_SECONDS = 30
 _STEADY_SECONDS = 2
 _SKEW_SECONDS = 300
-
-
-class _Hangup(Exception):
-    """This side ended the stream."""
+_BROKE = "the stream broke; dialling again."
 
 
 class Link:
@@ -62,45 +59,44 @@ class Link:
         async with grpc.aio.secure_channel(*dial.channel_arguments(identity)) as channel:
             call = GatewayStub(channel).Connect()
             self._outbox.open(greeting, self._jobs.standing())
+            # Not a task group: one whose task fails as it is cancelled forgets the cancellation.
+            parts = (self._read(call, identity), self._write(call), self._watch(identity))
+            tasks = [asyncio.create_task(part) for part in parts]
             try:
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._write(call))
-                    tasks.create_task(self._watch(identity))
-                    await self._read(call, identity)
-            except* grpc.aio.AioRpcError as failures:
-                failure = failures.exceptions[0]
-                assert isinstance(failure, grpc.aio.AioRpcError)
-                problem = dial.explain(identity, failure.code(), failure.details() or "")
-            except* _Hangup as hangups:
-                problem = str(hangups.exceptions[0])
+                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 self._outbox.close()
-        return problem
+                for task in tasks:
+                    task.cancel()
+        first = done.pop()
+        return _BROKE if first.cancelled() else first.result()
 
-    async def _read(self, call: "_Call", identity: Identity) -> None:
-        async for frame in call:
-            if frame.HasField("welcome"):
-                self._welcome(frame.welcome, identity)
-            if frame.ping:
-                self._outbox.send(DeviceFrame())
-            self._jobs.handle(frame)
-        raise _Hangup("the server closed the stream; dialling again.")
+    async def _read(self, call: "_Call", identity: Identity) -> str:
+        try:
+            async for frame in call:
+                if frame.HasField("welcome"):
+                    self._welcome(frame.welcome, identity)
+                if frame.ping:
+                    self._outbox.send(DeviceFrame())
+                self._jobs.handle(frame)
+        except grpc.aio.AioRpcError as failure:
+            return dial.explain(identity, failure.code(), failure.details() or "")
+        return "the server closed the stream; dialling again."
 
-    async def _write(self, call: "_Call") -> None:
+    async def _write(self, call: "_Call") -> str:
         with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             while True:
                 await call.write(await self._outbox.take())
         await asyncio.sleep(1)  # the reader learns the real reason
-        raise _Hangup("the stream broke; dialling again.")
+        return _BROKE
 
-    async def _watch(self, identity: Identity) -> None:
+    async def _watch(self, identity: Identity) -> str:
         began = time.monotonic()
-        while True:
-            await asyncio.sleep(1)
+        while self._is_current(identity):
             if not self._device.connected and time.monotonic() - began > _WELCOME_SECONDS:
-                raise _Hangup(f"{identity.address} did not answer; dialling again.")
-            if not self._is_current(identity):
-                raise _Hangup("the pairing has changed; dialling again.")
+                return f"{identity.address} did not answer; dialling again."
+            await asyncio.sleep(1)
+        return "the pairing has changed; dialling again."
 
     def _is_current(self, identity: Identity) -> bool:
         with suppress(HandsError, OSError):
@@ -133,11 +129,9 @@ def _renewed(identity: Identity, pem: bytes) -> Identity:
         new.verify_directly_issued_by(x509.load_pem_x509_certificate(identity.ca.encode()))
     except (InvalidSignature, UnsupportedAlgorithm, TypeError, x509.InvalidVersion):
         raise ValueError("the new one is not from this server's CA") from None
-    if (
-        new.public_key()
-        != x509.load_pem_x509_certificate(identity.certificate.encode()).public_key()
-    ):
-        raise ValueError("the new one is for another key")
+    old = x509.load_pem_x509_certificate(identity.certificate.encode())
+    if new.public_key() != old.public_key() or new.not_valid_after_utc < old.not_valid_after_utc:
+        raise ValueError("the new one is for another key, or expires sooner")
     return replace(identity, certificate=pem.decode())
 
 

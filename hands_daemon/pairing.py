@@ -76,15 +76,13 @@ def _bearer(text: str) -> Identity:
         token = decode_token(text)
     except ValueError as error:
         raise HandsError(f"{error}. {PAIR_AGAIN}") from None
-    try:
-        ca, certificate = (
-            x509.load_der_x509_certificate(der).public_bytes(_PEM).decode()
-            for der in (token.ca, token.certificate)
-        )
-        key = _as_pem(serialization.load_der_private_key(token.key, None))
-    except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
-        raise HandsError(f"the pairing token is damaged. {PAIR_AGAIN}") from None
-    return Identity(token.name, token.address, ca, certificate, key)
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
+        ca, certificate = map(x509.load_der_x509_certificate, (token.ca, token.certificate))
+        key = serialization.load_der_private_key(token.key, None)
+        if key.public_key() == certificate.public_key():
+            ca_pem, pem = (each.public_bytes(_PEM).decode() for each in (ca, certificate))
+            return Identity(token.name, token.address, ca_pem, pem, _as_pem(key))
+    raise HandsError(f"the pairing token is damaged. {PAIR_AGAIN}")
 
 
 def _key(home: Path, pending: Path, token_digest: str) -> str:

@@ -101,6 +101,8 @@ def _folder(root: Path) -> str:
     folder = os.path.realpath(os.path.expanduser(root))
     if not os.path.isdir(folder):
         raise HandsError(f"the root {folder} is not a folder. Create it, or name another.")
+    if folder != folder.encode(errors="replace").decode():
+        raise HandsError(f"the name of the root {folder!r} is not UTF-8. Rename it.")
     return folder
 
 
@@ -120,7 +122,8 @@ def _with(text: str, key: str, value: object) -> str:
     """Sets a top-level key in valid TOML. JSON's strings and lists are TOML's too."""
     lines = text.split("\n")
     start, end = next(((s, e) for keys, s, e in _statements(text) if keys == (key,)), (0, 0))
-    lines[start:end] = [f"{key} = {json.dumps(value, ensure_ascii=False)}"]
+    written = json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    lines[start:end] = [f"{key} = {written}"]
     return "\n".join(lines)
 
 

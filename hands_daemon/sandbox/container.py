@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -35,6 +36,7 @@ def run(settings: dict[str, Any]) -> int:
     _remove_when_gone(name)
     labels = {_LABEL: str(os.getuid())}
     container = client.containers.create(name=name, labels=labels, **settings, **_LOCKED_DOWN)
+    signal.signal(signal.SIGTERM, lambda *_: _stop(container))
     streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
     attached: Any = container.attach_socket(params=streams)
     connection: socket.socket = getattr(attached, "_sock", attached)
@@ -81,6 +83,13 @@ def _ours(client: docker.DockerClient, status: str) -> list[Container]:
 def _resume(container: Container) -> None:
     with suppress(APIError):  # it has ended
         container.unpause()
+
+
+def _stop(container: Container) -> None:
+    """The job counts as ended when this process is, so the container must go first."""
+    with suppress(APIError):
+        container.remove(force=True)
+    sys.exit(128 + signal.SIGTERM)
 
 
 def _feed(connection: socket.socket) -> None:

@@ -38,15 +38,14 @@ def engine():
         unavailable("a private Docker engine needs root")
     with tempfile.TemporaryDirectory(prefix="docker-") as folder:  # short, for its sockets
         host = f"unix://{folder}/sock"
-        with open(f"{folder}/daemon.json", "w") as settings:
-            settings.write(f'{{"deprecated-key-path": "{folder}/key.json"}}')
         options = (
             f"-H {host} --data-root {folder}/data --exec-root {folder}/x --pidfile {folder}/pid "
-            f"--config-file {folder}/daemon.json --bridge=none --iptables=false "
+            "--bridge=none --iptables=false "
             "--ip6tables=false --ip-forward=false --ip-masq=false"
         )
-        # A /run of its own keeps it from finding the machine's containerd.
-        isolated = ["unshare", "--net", "--mount", "sh", "-c", 'mount -t tmpfs run /run; exec "$@"']
+        # Empty folders keep it from finding the machine's containerd and settings.
+        hide = 'for f in /run /etc/docker; do [ -d $f ] && mount -t tmpfs none $f; done; exec "$@"'
+        isolated = ["unshare", "--net", "--mount", "sh", "-c", hide]
         with open(f"{folder}/log", "w+") as log:
             process = subprocess.Popen([*isolated, "sh", dockerd, *options.split()], stderr=log)
 

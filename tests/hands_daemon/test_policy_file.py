@@ -1,0 +1,98 @@
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hands_daemon import policy_file
+from hands_daemon.failure import HandsError
+from hands_daemon.policy import Policy
+
+SAMPLE = """# mine
+trust = "read-only"
+roots = [
+    "/one",  # the first ]
+    "/two",
+]
+
+[rules]
+allow = ["git push *"]
+
+[mcp.notes]
+command = ["notes"]
+"""
+
+
+def read(home, data):
+    (home / "policy.toml").write_bytes(data if isinstance(data, bytes) else data.encode())
+    return policy_file.read_policy(home)
+
+
+def test_a_new_file_says_what_the_defaults_are(tmp_path):
+    text = policy_file.draft(tmp_path, [tmp_path], None, [], [])
+    assert read(tmp_path, text) == Policy(roots=(str(tmp_path),))
+
+
+def test_the_documented_example_is_valid(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/devices.md").read_text()
+    [example] = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    assert read(tmp_path, example).rules.allow
+
+
+def test_a_file_saved_on_windows_means_the_same(tmp_path):
+    assert read(tmp_path, SAMPLE.replace("\n", "\r\n").encode("utf-8-sig")) == read(
+        tmp_path, SAMPLE
+    )
+    with pytest.raises(HandsError, match="Save it as UTF-8"):
+        read(tmp_path, SAMPLE.encode("utf-16"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"read-only"', "read-only", "line 2"),
+        ('"read-only"', '"readonly"', "`trust` must be one of .* line 2"),
+        ('"/two"', '"two"', "`roots` must be a path .* line 3"),
+        ("allow =", "alow =", "`rules.alow` is not a key .* line 9"),
+        ('["git push *"]', '"git push *"', "`rules.allow` must be a list .* line 9"),
+        ("git push", "git 'push", "quotes closed .* line 9"),
+        ('command = ["notes"]', "", "`mcp.notes` needs a command.* line 11"),
+        ('["notes"]', '["notes"', "line 12"),
+        ("# mine", "limit = true", "`limit` must be a number .* line 1"),
+        ("# mine", 'approvers = ["ed25519:short"]', "`approvers` must be a key .* line 1"),
+        ("# mine", "a = " + "[" * 5000, "nested"),
+        ("# mine", "#" * 300_000, "over 256 KiB"),
+        (SAMPLE, "", "`roots` must name"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, old, new, message):
+    with pytest.raises(HandsError, match=message):
+        read(tmp_path, SAMPLE.replace(old, new))
+
+
+def test_edits_keep_everything_else(tmp_path):
+    before = read(tmp_path, SAMPLE)
+    (odd := tmp_path / 'a "b" \\ 漢😀\x7f').mkdir()
+    policy_file.add_root(tmp_path, odd)
+    policy_file.add_root(tmp_path, odd)
+    policy_file.set_trust(tmp_path, "full")
+    after = policy_file.read_policy(tmp_path)
+    assert (after.trust, after.roots) == ("full", ("/one", "/two", str(odd)))
+    assert (after.rules, after.mcp) == (before.rules, before.mcp)
+    assert (tmp_path / "policy.toml").read_text().startswith("# mine\n")
+
+
+PIECES = [*"[]{}=.,\"'\n#\\\0", "1e999", "nan", "true", "1979-05-27", "rules", "mcp", "env", '"""']
+
+
+@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@given(
+    st.integers(0, len(SAMPLE)), st.integers(0, 30), st.lists(st.sampled_from(PIECES) | st.text())
+)
+def test_any_text_is_a_policy_or_a_clear_error(place, cut, pieces):
+    with suppress(HandsError):
+        policy = policy_file.parse(SAMPLE[:place] + "".join(pieces) + SAMPLE[place + cut :], Path())
+        assert policy.trust != "full" and all(root.startswith("/") for root in policy.roots)
