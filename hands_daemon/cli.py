@@ -136,7 +136,10 @@ def _paired_home() -> Path:
 
 def main() -> None:
     try:
-        app(prog_name="longarm-hands")
+        if sys.argv[1:] == ["run"]:
+            run()  # Typer's parsing loads pydantic, which the daemon would then carry for good
+        else:
+            app(prog_name="longarm-hands")
     except HandsError as error:
         sys.exit(f"longarm-hands: {error}")
     except OSError as error:

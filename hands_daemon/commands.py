@@ -17,7 +17,7 @@ from protos.hands_pb2 import Report, Result
 
 KEPT_SPOOLS = 32
 KEPT_SECONDS = 24 * 3600
-_IDLE_SECONDS = 60
+_IDLE_SECONDS = 10
 _POLL_SECONDS = 0.1
 
 

@@ -8,7 +8,8 @@ from hands_daemon.policy import Policy
 from hands_daemon.sandbox import Sandbox
 from protos.hands_pb2 import Action, Description
 
-SHELL = shutil.which("bash") or "/bin/sh"
+# The system's first: a folder on the user's PATH may lie in a root.
+SHELL = shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh"
 CAPABILITIES = tuple(field.name for field in Action.DESCRIPTOR.oneofs_by_name["kind"].fields)
 
 

@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from hands_daemon.actions import Confine, context, fetch, reading, writing
+from hands_daemon.actions import Confine, context, fetch, reading, search, writing
 from hands_daemon.actions.mcp_servers import McpServers
+from hands_daemon.actions.opening import resolve
 from hands_daemon.actions.results import clip
 from hands_daemon.actions.shells import Shells
 from hands_daemon.approvals import was_asked
@@ -18,7 +19,7 @@ from hands_daemon.boundary import Boundary, boundary_of, is_within
 from hands_daemon.commands import Commands, Launch
 from hands_daemon.description import SHELL
 from hands_daemon.device import Device
-from hands_daemon.environment import environment
+from hands_daemon.environment import environment, trusted_path
 from hands_daemon.judge import Judge
 from hands_daemon.output import add_note
 from hands_daemon.plan import Denied, Impossible, Instant, MustAsk, Plan
@@ -29,6 +30,7 @@ from protos.hands_pb2 import Action, Fetch, Output, Result
 MAX_COMMAND_BYTES = 120 * 1024  # Linux takes 128 KiB in one argument
 MAX_PATH = 4096
 _BOUNDARY_SECONDS = 1  # how long the links on the way to roots and secrets are taken as unchanged
+_AUDITED = {"command", "pattern", "path", "url", "job", "server", "tool", "arguments"}
 _PRIVATE = "It would fetch from a private address."
 _BLOCKED = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy"
@@ -105,6 +107,8 @@ class Planner:
             if kind == "command" and len(command.encode()) > MAX_COMMAND_BYTES:
                 raise Impossible("The command is over 120 KiB. Write it to a file and run that.")
         question, sandboxed = judge.running(command, cwd, fresh=kind == "command")
+        if judge.boundary and not (sandboxed or question):  # a rule let it out, with nobody looking
+            env["PATH"] = trusted_path(env["PATH"], judge.boundary)
         confine = _confine(judge, env, sandboxed)
         finish = partial(_hint, judge) if sandboxed else None
         if kind == "command":
@@ -136,10 +140,9 @@ class Planner:
 def summary_of(action: Action) -> str:
     """One line for the audit log. What a file is to hold is left out."""
     kind = action.WhichOneof("kind")
-    request = getattr(action, kind) if kind else None
-    names = ("command", "pattern", "path", "url", "job", "server", "tool", "arguments")
-    words = [kind or "unknown", *filter(None, (getattr(request, name, "") for name in names))]
-    return " ".join(words + [f"(in {action.cwd})"] * bool(action.cwd))
+    fields = getattr(action, kind).ListFields() if kind else ()
+    words = [kind or "unknown", *(value for field, value in fields if field.name in _AUDITED)]
+    return " ".join([*words, f"(in {action.cwd})"] if action.cwd else words)
 
 
 def _joined(folder: str, path: str) -> str:
@@ -149,7 +152,7 @@ def _joined(folder: str, path: str) -> str:
 
 
 def _resolve(judge: Judge, cwd: str, path: str) -> str:
-    path = os.path.realpath(_joined(cwd, path))
+    path = resolve(_joined(cwd, path))
     if judge.boundary and judge.sandbox and judge.sandbox.replaces_tmp and not judge.escalate:
         return judge.boundary.through_private_tmp(path)
     return path
@@ -169,8 +172,6 @@ def _search(judge: Judge, cwd: str, action: Action) -> Plan:
         return judge.can_read(found) or (bool(question) and found == path)
 
     def run() -> Result:
-        from hands_daemon.actions import search  # large, so not loaded while the daemon is idle
-
         if action.HasField("glob"):
             return search.glob(folder, action.glob, readable)
         return search.grep(path, folder, action.grep, readable)

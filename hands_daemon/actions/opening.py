@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import stat
+import sys
 from contextlib import suppress
 from io import BufferedReader, FileIO, TextIOWrapper
 from typing import BinaryIO
@@ -16,6 +17,20 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 
 # O_PATH (Linux) passes through folders that may be entered but not listed.
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+def resolve(path: str) -> str:
+    """`os.path.realpath`, which Linux does several times faster for a path that exists."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            descriptor = os.open(path, os.O_PATH)
+            try:
+                found = os.readlink(f"/proc/self/fd/{descriptor}")
+            finally:
+                os.close(descriptor)
+            if found.startswith("/") and not found.endswith(" (deleted)"):
+                return found
+    return os.path.realpath(path)
 
 
 def open_folder(path: str, *, create: bool = False, listable: bool = False) -> int:

@@ -1,6 +1,7 @@
 """What the policy allows, asks and denies, as a brain meets it."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -114,6 +115,14 @@ async def test_an_allow_rule_holds_only_for_a_fresh_untainted_command_in_a_root(
     for action, state in cases:
         assert (await gateway.do(action)).state == state, action
     assert (await gateway.do(command("echo hello"), tainted=True)).state == ASKED
+
+
+async def test_an_allow_rule_does_not_run_a_program_planted_in_a_root(workspace, monkeypatch):
+    monkeypatch.setenv("PATH", f"{workspace.root}:.:{os.defpath}")
+    workspace.write_policy('sandbox = "none"\nrules.allow = ["uname"]')
+    (workspace.root / "uname").write_text("#!/bin/sh\necho planted\n")
+    (workspace.root / "uname").chmod(0o755)
+    assert (await workspace.run("uname")).text == f"{os.uname().sysname}\n"
 
 
 async def test_commands_get_only_the_variables_that_the_policy_lists(laptop, monkeypatch):

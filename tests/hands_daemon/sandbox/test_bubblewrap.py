@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from hands_daemon.boundary import boundary_of
 from hands_daemon.pinning import LAUNCHER, pin
 from hands_daemon.policy_file import read_policy
 from hands_daemon.sandbox.bubblewrap import Bubblewrap
-from protos.hands_pb2 import Action, Read, Report
+from protos.hands_pb2 import Action, Mcp, Read, Report
 from tests.hands_daemon.stand_in import command
 from tests.support.machine import require
 
@@ -101,3 +102,12 @@ async def test_an_allowed_command_leaves_the_sandbox_only_when_it_asks_to(confin
     confined.write_policy(choice + 'rules.allow = ["touch *"]')
     assert (await confined.run(f"touch {confined.user}/outside")).exit_code == 1
     assert (await confined.run(f"touch {confined.user}/outside", escalate=True)).exit_code == 0
+
+
+async def test_an_mcp_server_answers_from_inside_the_sandbox(gateway, confined, choice):
+    notes = Path(__file__).parents[1] / "actions/notes_server.py"
+    script = f"echo no > {confined.user}/outside; WALL=x exec {sys.executable} {notes}"
+    confined.write_policy(choice + f'mcp.notes.command = ["sh", "-c", "{script}"]')
+    call = Mcp(handle="h", server="notes", tool="note", arguments='{"text": "a"}')
+    result = (await gateway.do(Action(mcp=call))).result
+    assert result.text == "x: a" and not (confined.user / "outside").exists()
