@@ -12,7 +12,7 @@ import typer
 
 from hands_daemon.failure import HandsError
 from hands_daemon.home import default_home, is_occupied, set_paused
-from hands_daemon.identity import load_identity
+from hands_daemon.identity import load_identity, set_address
 from hands_daemon.policy_file import path_in, read_policy
 from hands_daemon.status import cautions, lines_of, printable, read_status
 
@@ -87,6 +87,13 @@ def resume() -> None:
     home = _paired_home()
     set_paused(home, False)
     print("Resumed." if is_occupied(home) else "Resumed, but the daemon is not running.")
+
+
+@app.command()
+def address(address: Annotated[str, typer.Argument(metavar="HOST:PORT")]) -> None:
+    """Follow a server that has moved, keeping the pairing."""
+    set_address(default_home(), address)
+    print(f"The daemon now dials {address}. `longarm-hands doctor` checks the way.")
 
 
 @app.command()

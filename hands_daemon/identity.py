@@ -1,7 +1,8 @@
 """Who this device is and whom it dials, kept as one file so that it changes all at once."""
 
 import json
-from dataclasses import asdict, dataclass, field
+import re
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from hands_daemon.failure import HandsError
@@ -38,3 +39,10 @@ def load_identity(home: Path) -> Identity:
 
 def save_identity(home: Path, identity: Identity) -> None:
     save(home / _FILE, json.dumps(asdict(identity), indent=2))
+
+
+def set_address(home: Path, address: str) -> None:
+    parts = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):(\d{1,5})", address, re.ASCII)
+    if not parts or not 0 < int(parts[1]) < 65536:
+        raise HandsError(f"{address!r} is not an address. Give HOST:PORT, as in example.com:7421.")
+    save_identity(home, replace(load_identity(home), address=address))

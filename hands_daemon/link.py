@@ -100,7 +100,8 @@ class Link:
 
     def _is_current(self, identity: Identity) -> bool:
         with suppress(HandsError, OSError):
-            return load_identity(self._device.home).key == identity.key
+            saved = load_identity(self._device.home)
+            return (saved.key, saved.address) == (identity.key, identity.address)
         return False
 
     def _welcome(self, welcome: Welcome, identity: Identity) -> None:

@@ -54,6 +54,13 @@ async def test_status_and_audit_show_jobs_as_harmless_text(gateway, laptop, hand
     assert hands("status").startswith("laptop: the daemon is not running")
 
 
+async def test_a_running_daemon_follows_a_new_address(gateway, laptop, hands):
+    assert "Give HOST:PORT" in hands("address", "https://localhost")
+    hands("address", f"localhost:{gateway.port}")
+    await eventually(lambda: gateway.streams == 2)
+    assert json.loads(hands("status", "--json"))["address"] == f"localhost:{gateway.port}"
+
+
 def test_the_audit_log_is_bounded_and_keeps_the_newest(tmp_path):
     log = audit.Audit(tmp_path)
     for number in range(8000):
