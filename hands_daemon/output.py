@@ -63,7 +63,7 @@ def page_of(spool: Spool, offset: int | None) -> Result:
 
 def add_note(result: Result, note: str) -> None:
     separator = "\n" if result.text and not result.text.endswith("\n") else ""
-    result.text += f"{separator}[{note}]"
+    result.text += f"{separator}[{note}]\n"
 
 
 def _as_utf8(data: bytes) -> bytes:
