@@ -1,4 +1,4 @@
-"""The whole of Longarm as one process that looks after a database and a daemon."""
+"""The whole of Longarm as one process that looks after a database, a daemon and a watchdog."""
 
 import asyncio
 import signal
@@ -17,6 +17,7 @@ from brain.embedded.addresses import dialable
 from brain.embedded.device import LocalDevice
 from brain.embedded.home import LOCAL, Home, publish
 from brain.embedded.postgres import Postgres
+from brain.embedded.watchdog import LocalWatchdog
 from brain.failure import Failure
 from brain.schemas import Device
 from brain.settings import Settings
@@ -31,7 +32,7 @@ class Options:
     device: bool = True
     trust: str | None = None
     on_demand: bool = False
-    """Nobody asked for it by name, so it adds no root and undoes no revocation."""
+    """Nobody asked for it by name, so it adds no root, undoes no revocation, has no watchdog."""
 
 
 def stop_on_signals() -> asyncio.Event:
@@ -96,7 +97,7 @@ async def run_stack(
 ) -> None:
     """Runs until a signal, or until an on-demand stack has no client. `claim` is `Home.claim`."""
     home = Home(settings.home)
-    local = LocalDevice(home)
+    local, watchdog = LocalDevice(home), LocalWatchdog(home)
     async with AsyncExitStack() as running:
         settings, postgres = running.enter_context(provided(settings))
         stop = stop_on_signals()  # not before, or Ctrl-C could not interrupt a download
@@ -106,8 +107,13 @@ async def run_stack(
         device = await _bring_up(local, client, settings, options) if options.device else None
         publish(claim, client.url)
         on_ready(client.url, device)
+        if not options.on_demand:  # only now, so that it does not slow the start
+            watchdog.start()
+            running.push_async_callback(
+                asyncio.to_thread, watchdog.stop
+            )  # first, or it would alert
         while not await _is_set_within(stop, 1):
-            await _revive(postgres, local)
+            await _revive(postgres, local, watchdog)
             if turn := home.try_turn():
                 with turn:
                     if home.is_abandoned():  # its clients were killed, or they would have said
@@ -130,13 +136,16 @@ async def _bring_up(
         raise Failure(f"The local device did not connect. See {local.log}.") from None
 
 
-async def _revive(postgres: Postgres | None, local: LocalDevice) -> None:
+async def _revive(postgres: Postgres | None, local: LocalDevice, watchdog: LocalWatchdog) -> None:
     if postgres and not postgres.running():
         log.warning("Postgres ended; starting it again", log=str(postgres.log))
         await asyncio.to_thread(postgres.start)
     if local.has_died():
         log.warning("the local daemon ended; starting it again", log=str(local.log))
         local.start()
+    if watchdog.is_due_a_restart():
+        log.warning("the watchdog ended; starting it again", log=str(watchdog.log))
+        watchdog.start()
 
 
 async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:

@@ -23,7 +23,7 @@ async def check(site: Site) -> list[Remark]:
         return [Remark("ok", "the first replica to start makes the authority")]
     if not settings.secret_key:
         return [Remark("skipped", "It needs LONGARM_SECRET_KEY.")]
-    pem = Vault(settings.secret_key.get_secret_value()).open(sealed)
+    pem = Vault.of(settings).open(sealed)
     authority = x509.load_pem_x509_certificate(pem)
     expiry = authority.not_valid_after_utc
     if expiry < datetime.now(UTC) + NOTICE:

@@ -1,5 +1,6 @@
 """Checks on the processes that Longarm is made of."""
 
+import asyncio
 from collections import Counter
 
 from brain.watchdog.checks.site import Remark, Site
@@ -7,6 +8,7 @@ from session_store import devices
 from session_store.errors import StoreError
 from session_store.oversight import POOL, health
 
+REDIS_SECONDS = 3
 _WITHOUT = {
     "api": "nothing takes requests or webhooks",
     "worker": "no session runs",
@@ -52,18 +54,17 @@ async def redis(site: Site) -> list[Remark]:
     from redis.backoff import NoBackoff
 
     try:
-        async with Redis.from_url(
-            site.settings.redis_url.get_secret_value(),
-            socket_connect_timeout=2,
-            socket_timeout=2,
-            retry=Retry(NoBackoff(), 0),
-        ) as client:
+        url = site.settings.redis_url.get_secret_value()
+        # On Python 3.11 the library's own timeouts can swallow a cancellation.
+        client = Redis.from_url(url, socket_timeout=None, retry=Retry(NoBackoff(), 0))
+        async with client, asyncio.timeout(REDIS_SECONDS):
             await client.ping()
     except ValueError:  # its text may quote a password
         fix = "Write it as redis://HOST:PORT, or as rediss://HOST:PORT for TLS."
         return [Remark("fault", "LONGARM_REDIS_URL is malformed.", fix)]
     except (RedisError, OSError) as error:
-        detail = f"Cannot reach Redis, so work is slower, though none is lost: {error}"
+        reason = str(error) or "it timed out"
+        detail = f"Cannot reach Redis, so work is slower, though none is lost: {reason}"
         return [Remark("fault", detail, "Check that Redis is running, and LONGARM_REDIS_URL.")]
     return [Remark("ok", "it answers")]
 
