@@ -10,8 +10,8 @@ from brain import app, logs
 from brain.cli import findings as report
 from brain.cli.connection import connect
 from brain.cli.listing import AsJson, say_json
+from brain.embedded.addresses import is_listening
 from brain.embedded.finding import located
-from brain.embedded.home import Home
 from brain.failure import Failure
 from brain.settings import Settings, load_settings
 from brain.watchdog import checks
@@ -53,11 +53,15 @@ async def _examined(settings: Settings, call_model: bool) -> list[Finding]:
         if settings.database_url:
             site, findings = await _opened(site, exits)
             findings = await checks.examine(site) + findings
-        elif settings.url or Home(settings.home).running():
+        elif settings.url or site.settings.database_url or _serves_here(settings):
             findings = await _asked(site)
         else:
             findings = await _at_rest(site)
         return findings + (await checks.run("model", site, model.call) if call_model else [])
+
+
+def _serves_here(settings: Settings) -> bool:
+    return bool(settings.token) and is_listening(settings.http_addr)
 
 
 async def _opened(site: Site, exits: AsyncExitStack) -> tuple[Site, list[Finding]]:

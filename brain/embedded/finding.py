@@ -9,10 +9,10 @@ from brain.settings import Settings
 
 def located(settings: Settings) -> Settings:
     """It has no database if none is set and the embedded one is not running."""
-    if settings.database_url:
-        return settings
     home = Home(settings.home)
-    found = {"database_url": Postgres(home.postgres, home.programs).announced_url()}
+    found = {}
+    if not settings.database_url:
+        found["database_url"] = Postgres(home.postgres, home.programs).announced_url()
     if not settings.secret_key:
         found["secret_key"] = home.secret("secret_key")
     return settings.model_copy(update={k: SecretStr(v) for k, v in found.items() if v})
