@@ -73,9 +73,10 @@ class Tx:
     async def ping(self) -> None:
         await self.execute("SELECT")
 
-    async def execute(self, sql: str, *arguments: object) -> None:
+    async def execute(self, sql: str, *arguments: object) -> str:
+        """Returns the command's tag."""
         with _outages():
-            await self._connection.execute(sql, *arguments)
+            return await self._connection.execute(sql, *arguments)
 
 
 async def connect(url: str) -> "asyncpg.Connection[Row]":
@@ -116,6 +117,24 @@ async def end_stalled(tx: Tx) -> int:
     return len(rows)
 
 
+async def _learn_types(connection: "asyncpg.Connection[Row]") -> None:
+    """Has asyncpg look up every type that the schema uses, inside one transaction.
+
+    It turns JIT off for a look-up in a separate statement. A pooler may give that statement to
+    another server connection, and each look-up then spends seconds being compiled.
+    """
+    async with connection.transaction():
+        arrays = await connection.fetchval(
+            """
+            SELECT string_agg(DISTINCT 'NULL::' || t.typarray::regtype, ', ')
+            FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0
+            JOIN pg_type t ON t.oid IN (a.atttypid, CASE relkind WHEN 'c' THEN reltype END)
+            WHERE c.relnamespace = to_regnamespace(quote_ident(current_schema())) AND typarray <> 0
+            """
+        )
+        await connection.fetch(f"SELECT {arrays or ''}")
+
+
 async def _leave_as_is(_: object) -> None:
     """No statement changes a connection's settings, so handing one back needs no round trip."""
 
@@ -150,6 +169,7 @@ class Database:
             command_timeout=STATEMENT_SECONDS,
             statement_cache_size=0 if pooled else 200,
             server_settings={"application_name": APPLICATION},
+            init=_learn_types if pooled else None,
             reset=_leave_as_is,
         )
         return cls(url, pool, pooled)
@@ -191,7 +211,8 @@ class Database:
                     async with asyncio.timeout(TIDY_SECONDS):
                         await tx.execute("ROLLBACK")
                 raise
-            await tx.execute("COMMIT")
+            if await tx.execute("COMMIT") != "COMMIT":
+                raise StoreError("A statement failed, so the whole change was rolled back.")
 
     async def run(
         self,

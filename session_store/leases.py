@@ -29,7 +29,10 @@ class Claim:
 
 
 async def renew(tx: Tx, replica: str, roles: Iterable[str], version: str) -> dict[str, list[str]]:
-    """One row a process, however many sessions and devices it has. Returns the others' roles."""
+    """One row a process, however many sessions and devices it has. Returns the others' roles.
+
+    The watchdog is left out: it polls, so a lone replica need send it no hints.
+    """
     rows = await tx.rows(
         """
         WITH renewed AS (
@@ -39,7 +42,8 @@ async def renew(tx: Tx, replica: str, roles: Iterable[str], version: str) -> dic
                 roles = excluded.roles,
                 healthy_since = CASE WHEN now() - r.renewed_at > make_interval(secs => $4 / 2)
                     THEN now() ELSE r.healthy_since END)
-        SELECT id, roles FROM replicas WHERE id <> $1 AND expires_at > now()""",
+        SELECT id, roles FROM replicas
+        WHERE id <> $1 AND expires_at > now() AND roles <> '{watchdog}'""",
         replica,
         sorted(roles),
         version,

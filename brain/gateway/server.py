@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from brain.gateway import wire
 from brain.gateway.authority import Authority, fingerprint
-from brain.gateway.stream import Handover, Stream
+from brain.gateway.stream import WRITE_SECONDS, Handover, Stream
 from brain.listening import listen
 from protos import CHANNEL_OPTIONS, PROTOCOL, hands_pb2_grpc
 from protos import hands_pb2 as pb
@@ -134,7 +134,8 @@ class Gateway(hands_pb2_grpc.GatewayServicer):
                 certificate=self._authority.renewal(certificate),
                 wall_clock_ms=int(time.time() * 1000),
             )
-            await context.write(pb.GatewayFrame(welcome=welcome, acks=acks))
+            async with asyncio.timeout(WRITE_SECONDS):
+                await context.write(pb.GatewayFrame(welcome=welcome, acks=acks))
             await stream.serve()
         finally:
             if self._streams.get(name) is stream:
