@@ -1,0 +1,99 @@
+"""One run: work under faults, then calm, then the judge."""
+
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from tests.chaos import faults
+from tests.chaos.judge import Evidence, findings
+from tests.chaos.workload import Workload
+from tests.support import until
+from tests.support.stack import Session
+
+CALM_SECONDS = 60
+STALL_SECONDS = 180
+
+
+@dataclass
+class Verdict:
+    findings: list
+    evidence: Evidence
+    faults: Counter
+    resumed: int
+    takeovers: int
+    """Sessions that were taken from a worker whose lease ran out."""
+
+
+def trial(cluster, seed, schedule, count, commands, report=lambda struck, started: None):
+    """Goes on until `count` faults have struck and that many `commands` have started."""
+
+    def started():
+        return sum(mark[0] == "+" for lane in _marks(cluster).values() for mark in lane)
+
+    with Workload(cluster, seed) as work:
+        until(started, "the first command starts", 60)
+        planned = _for_long_enough(schedule, count, commands, started)
+        struck = faults.inflict(planned, lambda fault: report(fault, started))
+
+    kills = [(s.target.name, s.began, s.ended) for s in struck if s.name == "kill a daemon"]
+    _await_calm(cluster)
+    evidence = Evidence(
+        inputs=work.inputs,
+        submitted=work.jobs,
+        logs={session: Session(cluster.stack, session).events() for session in work.inputs},
+        jobs=cluster.stack.items("/v1/jobs"),
+        marks=_marks(cluster),
+        stoppable=work.stoppable,
+        daemon_kills=kills,
+    )
+    found = [*findings(evidence), *_mishaps(cluster, work)]
+    if len(struck) < count or started() < commands:
+        found.append(f"no command started for {STALL_SECONDS} s")
+    kinds = Counter(fault.name for fault in struck)
+    return Verdict(found, evidence, kinds, len(work.resumed), _takeovers(cluster))
+
+
+def _marks(cluster):
+    files = [file for device in cluster.devices for file in device.root.glob("*.marks")]
+    return {file.stem: file.read_text().split() for file in files}
+
+
+def _for_long_enough(schedule, count, commands, started):
+    """It also ends on a cluster that has stalled, for which the judge will find the reason."""
+    seen, moved_at = 0, time.monotonic()
+    for number, fault in enumerate(schedule):
+        if (latest := started()) > seen:
+            seen, moved_at = latest, time.monotonic()
+        if (number >= count and seen >= commands) or time.monotonic() - moved_at > STALL_SECONDS:
+            return
+        yield fault
+
+
+def _await_calm(cluster):
+    """A cancelled turn ends before its jobs do. What is still open after this is a finding."""
+    stack, deadline = cluster.stack, time.monotonic() + CALM_SECONDS
+    until(cluster.replicas[0].ready, "the API is back", CALM_SECONDS)
+
+    def busy():
+        if stack.get("/v1/jobs", open=True, limit=1)["items"]:
+            return True
+        return any(session["status"] != "idle" for session in stack.items("/v1/sessions"))
+
+    while busy() and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+def _mishaps(cluster, work):
+    yield from (f"a provider would refuse a request: {fault}" for fault in cluster.model.faults)
+    yield from (f"a session was paused: {why}" for why in work.resumed if "died" not in why)
+    for program in cluster.stack.programs:
+        if not program.process.running():
+            yield f"{program.log.stem} exited by itself"
+        if "Traceback" in program.log.read_text():
+            yield f"{program.log} holds a traceback"
+
+
+def _takeovers(cluster):
+    lines = [line for replica in cluster.replicas for line in replica.log.read_text().splitlines()]
+    return sum(json.loads(line)["sessions"] for line in lines if "from a dead worker" in line)

@@ -1,0 +1,143 @@
+"""Users who keep a cluster busy, and the model that answers them.
+
+Every command has a name that is used once. It appends `+NAME` to its lane's file when it starts
+and `-NAME` when it ends, so the device's disk says what ran, whatever Longarm believes.
+"""
+
+import itertools
+import random
+import re
+import secrets
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx2
+
+from tests.support import until
+from tests.support.model import Reply
+from tests.support.stack import FINAL_STATES, TOKEN
+
+TALKERS, SUBMITTERS = 16, 4
+PATIENCE_SECONDS = 240
+"""Work that has not ended by then is left for the judge to find."""
+
+
+def command(lane, dice):
+    """Some linger, so that faults find them running."""
+    name, linger = secrets.token_hex(6), dice.choice(["", "", "", "sleep 0.03; ", "sleep 0.3; "])
+    return f"echo +{name} >> {lane}.marks; {linger}echo -{name} >> {lane}.marks; echo ran:{name}"
+
+
+def script(request):
+    """Obeys `lane L steps N`. No two attempts name the same command, so a stale one would show."""
+    steps = 0
+    for message in reversed(request.messages):
+        if message.role == "user" and (wish := re.search(r"lane (\w+) steps (\d+)", message.text)):
+            break
+        steps += message.role == "assistant"
+    dice = random.Random(f"{wish[1]} {len(request.messages)}")
+    time.sleep(dice.choice([0, 0, 0.05, 0.3]))
+    if steps >= int(wish[2]):
+        return Reply("done")
+    calls = [("bash", {"command": command(wish[1], dice)}) for _ in range(dice.randint(1, 3))]
+    return Reply(calls=calls)
+
+
+class Workload:
+    """Records what was accepted and what was cancelled. Requests are retried under one key."""
+
+    def __init__(self, cluster, seed):
+        self.inputs = {}
+        """By session."""
+        self.jobs = []
+        self.stoppable = set()
+        """The sessions and jobs that were cancelled, or given a short expiry."""
+        self.resumed = []
+        """Why each paused session was paused."""
+        self._cluster, self._seed = cluster, seed
+        self._lanes = itertools.count()
+        self._enough, self._abandoned = threading.Event(), threading.Event()
+        self._http = httpx2.Client(
+            headers={"Authorization": f"Bearer {TOKEN}"}, timeout=3, trust_env=False
+        )
+        self._url = cluster.api_urls[0]
+        self._threads = ThreadPoolExecutor(TALKERS + SUBMITTERS)
+        cluster.model.script = script
+
+    def __enter__(self):
+        habits = [self._talk] * TALKERS + [self._submit] * SUBMITTERS
+        self._users = [self._threads.submit(self._repeat, h, n) for n, h in enumerate(habits)]
+        return self
+
+    def __exit__(self, failed, *_):
+        """Waits for the work that has been begun."""
+        self._enough.set()
+        if failed:
+            self._abandoned.set()
+        self._threads.shutdown()
+        self._http.close()
+        for user in () if failed else self._users:
+            user.result()
+
+    def _repeat(self, habit, number):
+        """Each user keeps to one device, or all would end up waiting for the one that is down."""
+        dice, devices = random.Random(f"{self._seed} {number}"), self._cluster.devices
+        while not self._enough.is_set():
+            habit(dice, devices[number % len(devices)].name, f"l{next(self._lanes)}")
+
+    def _talk(self, dice, device, lane):
+        session = self._post("/v1/sessions", device=device)["id"]
+        path, inputs = f"/v1/sessions/{session}", self.inputs.setdefault(session, [])
+        for _ in range(dice.randint(1, 2)):
+            text = f"lane {lane} steps {dice.randint(1, 3)}"
+            inputs.append(self._post(f"{path}/messages", text=text)["id"])
+            time.sleep(dice.uniform(0, 0.3))
+        if dice.random() < 0.15:
+            self.stoppable.add(session)
+            self._post(f"{path}/cancel", keep_inbox=dice.random() < 0.5)
+
+        def rests():
+            seen = self._request("GET", path)
+            if seen["status"] == "paused":
+                self.resumed.append(seen["paused"])
+                self._post(f"{path}/resume")
+            return seen["status"] == "idle"
+
+        self._wait_until(rests)
+
+    def _submit(self, dice, device, lane):
+        for _ in range(dice.randint(2, 8)):
+            fate = dice.choice(["run"] * 8 + ["cancel", "expire"])
+            expiry = {"expires_in": dice.uniform(0.05, 1)} if fate == "expire" else {}
+            body = {"command": command(lane, dice), "lane": lane, **expiry}
+            self.jobs.append(job := self._post(f"/v1/devices/{device}/jobs", **body)["id"])
+            if fate != "run":
+                self.stoppable.add(job)
+            if fate == "cancel":
+                self._post(f"/v1/jobs/{job}/cancel")
+        self._wait_until(lambda: self._request("GET", f"/v1/jobs/{job}")["state"] in FINAL_STATES)
+
+    def _wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition() and time.monotonic() < deadline:
+            time.sleep(0.3)
+
+    def _post(self, path, **body):
+        key = {"Idempotency-Key": secrets.token_hex(8)}
+        return self._request("POST", path, json=body, headers=key)
+
+    def _request(self, method, path, **options):
+        def answered():
+            assert not self._abandoned.is_set()
+            with suppress(httpx2.TransportError):
+                response = self._http.request(method, self._url + path, **options)
+                if response.status_code != 503:
+                    assert response.is_success, f"{method} {path}: {response.text}"
+                    return response.json()
+            self._url = random.choice(self._cluster.api_urls)
+            time.sleep(0.1)
+            return None
+
+        return until(answered, f"{method} {path} is answered", PATIENCE_SECONDS)
