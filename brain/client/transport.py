@@ -98,7 +98,7 @@ class Transport:
     ) -> bytes:
         """Fields that are None are left out. Every try of a POST has one idempotency `key`."""
         headers, content = {}, None
-        if method == "POST":
+        if method in ("POST", "PUT"):
             headers = {
                 "Content-Type": "application/json",
                 "Idempotency-Key": key or uuid.uuid4().hex,
