@@ -1,8 +1,9 @@
 """The bodies of the routes for health and the watchdog."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
+from brain.agent_schemas import Entry
 from brain.schemas import Body, Label, Text, View
 
 
@@ -68,14 +69,14 @@ class Asked(View):
     """The last event before the question."""
 
 
-class Change(View):
+class Proposal(View):
+    """A change that the watchdog asked for after it had read other people's text."""
+
     id: str
     session: str
+    router: str
     kind: Literal["rule", "note"]
-    key: str
-    before: dict[str, Any] | None
-    after: dict[str, Any] | None
-    state: Literal["proposed", "applied", "undone"]
-    """It is only proposed if the watchdog had read other people's text by then."""
+    name: str
+    before: Entry | None
+    after: Entry | None
     created_at: datetime
-    updated_at: datetime

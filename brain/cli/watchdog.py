@@ -8,11 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from brain.cli import findings as report
+from brain.cli.ask import SessionOption
 from brain.cli.connection import connect
-from brain.cli.listing import AsJson, Last, show_list
-from brain.cli.terminal import note, say
+from brain.cli.following import follow
+from brain.cli.listing import AsJson, Last, say_json, show_list
+from brain.cli.terminal import exact, note, say
 from brain.failure import Failure
 from brain.settings import load_settings
+from brain.watchdog_schemas import Proposal
 
 watchdog = typer.Typer(rich_markup_mode=None)
 
@@ -47,14 +50,75 @@ async def _watch(once: bool) -> None:
             raise Failure(f"There is a fault in: {', '.join(faulty)}.")
         say("The infrastructure has no fault.")
         return
-    stop, own = stop_on_signals(), settings.watchdog
-    structlog.get_logger().info("on watch", every_seconds=own.interval_seconds)
+    stop, own, log = stop_on_signals(), settings.watchdog, structlog.get_logger()
+    log.info("on watch", every_seconds=own.interval_seconds)
     if not (own.webhook_url or own.alert_to):
-        note("Alerts reach only this log. Set LONGARM_WATCHDOG__ALERT_TO or __WEBHOOK_URL.")
+        log.warning("to hear of outages too, set LONGARM_WATCHDOG__ALERT_TO or __WEBHOOK_URL")
     async with asyncio.TaskGroup() as tasks:
         running = tasks.create_task(process.run())
         await stop.wait()
         running.cancel()
+
+
+@watchdog.command()
+async def ask(
+    text: Annotated[str, typer.Argument(help="Such as: why did the last task fail?")],
+    session: SessionOption = None,
+) -> None:
+    """Ask why something happened, or for a change to the Router's rules and notes."""
+    if not text.strip():
+        raise Failure('There is nothing to ask. Try: longarm watchdog ask "what failed today?"')
+    async with connect("server") as connection:
+        client = connection.client
+        asked = await client.ask_watchdog(text, session)
+        note(f"Session {asked.session}")
+        try:
+            await follow(connection, asked.session, asked.after, asked.input)
+        except asyncio.CancelledError:
+            await client.cancel(asked.session)
+            raise
+        async for proposal in client.proposals():
+            if proposal.session == asked.session:
+                note(_worded(proposal))
+
+
+@watchdog.command()
+async def proposals(as_json: AsJson = False) -> None:
+    """List the changes that wait for your word."""
+    async with connect() as connection:
+        items = [each async for each in connection.client.proposals()]
+    if as_json:
+        say_json([item.model_dump(mode="json") for item in items], indent=2)
+    elif items:
+        say("\n\n".join(map(_worded, items)))
+    else:
+        note("There are no proposals.")
+
+
+def _worded(proposal: Proposal) -> str:
+    """In full and with nothing hidden, since the model's own account of it proves nothing."""
+    lines = [f"Proposed, for the {proposal.kind} {proposal.name!r} of Router {proposal.router}:"]
+    for mark, entry in (("-", proposal.before), ("+", proposal.after)):
+        if entry:
+            state = "(off) " if not entry.enabled else "(observed) " if entry.observe else ""
+            lines += [f"  {mark} {exact(line)}" for line in f"{state}{entry.text}".split("\n")]
+    return "\n".join([*lines, f"Run `longarm watchdog apply {proposal.id}`, or `dismiss` it."])
+
+
+@watchdog.command()
+async def apply(id: Annotated[str, typer.Argument(help="A proposal's id.")]) -> None:
+    """Make a proposed change."""
+    async with connect() as connection:
+        change = await connection.client.apply_proposal(id)
+    note(f"Applied. `longarm changes undo {change.id}` undoes it.")
+
+
+@watchdog.command()
+async def dismiss(id: Annotated[str, typer.Argument(help="A proposal's id.")]) -> None:
+    """Drop a proposed change."""
+    async with connect() as connection:
+        await connection.client.dismiss_proposal(id)
+    note("Dismissed.")
 
 
 @watchdog.command()

@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator
 
+from brain.agent_schemas import Change
 from brain.client.transport import Transport, path
 from brain.schemas import Page
-from brain.watchdog_schemas import Asked, Change, Finding, Incident, Replica, Review
+from brain.watchdog_schemas import Asked, Finding, Incident, Proposal, Replica, Review
 
 
 class WatchdogCalls(Transport):
@@ -28,11 +29,11 @@ class WatchdogCalls(Transport):
             Asked, path("watchdog", "questions"), key, text=text, session=session
         )
 
-    def watchdog_changes(self, *, last: int | None = None) -> AsyncIterator[Change]:
-        return self._list(Change, path("watchdog", "changes"), last=last)
+    def proposals(self) -> AsyncIterator[Proposal]:
+        return self._list(Proposal, path("watchdog", "proposals"))
 
-    async def apply_watchdog_change(self, id: str) -> Change:
-        return await self._post(Change, path("watchdog", "changes", id, "apply"))
+    async def apply_proposal(self, id: str) -> Change:
+        return await self._post(Change, path("watchdog", "proposals", id, "apply"))
 
-    async def undo_watchdog_change(self, id: str) -> Change:
-        return await self._post(Change, path("watchdog", "changes", id, "undo"))
+    async def dismiss_proposal(self, id: str) -> None:
+        await self.request("DELETE", path("watchdog", "proposals", id))

@@ -3,7 +3,7 @@
 from pydantic import SecretStr
 
 from brain.embedded.home import Home
-from brain.embedded.postgres import Postgres
+from brain.embedded.postgres import announced_url
 from brain.settings import Settings
 
 
@@ -12,7 +12,7 @@ def located(settings: Settings) -> Settings:
     home = Home(settings.home)
     found = {}
     if not settings.database_url:
-        found["database_url"] = Postgres(home.postgres, home.programs).announced_url()
+        found["database_url"] = announced_url(home.postgres)
     if not settings.secret_key:
         found["secret_key"] = home.secret("secret_key")
     return settings.model_copy(update={k: SecretStr(v) for k, v in found.items() if v})

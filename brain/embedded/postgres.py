@@ -57,11 +57,6 @@ class Postgres:
     def url(self, database: str = "postgres") -> str:
         return _url(database, self._socket, self._settings["port"])
 
-    def announced_url(self) -> str | None:
-        """Where the server that another process runs on this folder listens, if there is one."""
-        lines = self._pid_file() or []
-        return _url("postgres", lines[4], lines[3]) if lines[7:8] == ["ready"] else None
-
     def running(self) -> bool:
         return self._server is not None and self._server.running()
 
@@ -137,7 +132,7 @@ class Postgres:
 
     def _end_leftovers(self) -> None:
         """We hold the lock, so any server still working in the data folder has lost its owner."""
-        pid_file = self._pid_file()
+        pid_file = _pid_file(self.data)
         if pid_file is None:
             return
         deadline = time.monotonic() + 30
@@ -165,18 +160,25 @@ class Postgres:
     def _await_ready(self, server: Child) -> None:
         """There is no deadline, since recovery takes as long as it takes."""
         while server.running():
-            if (self._pid_file() or [])[7:8] == ["ready"]:
+            if (_pid_file(self.data) or [])[7:8] == ["ready"]:
                 return
             time.sleep(0.01)
         raise Failure(f"Postgres did not start: {_cause(server.output())}\nSee {self.log}.")
 
-    def _pid_file(self) -> list[str] | None:
-        """Line 0 is the process id, 3 the port, 4 the socket's folder and 7 the status."""
-        try:
-            text = (self.data / "postmaster.pid").read_text(errors="replace")
-        except FileNotFoundError:
-            return None
-        return [line.strip() for line in text.splitlines()]
+
+def announced_url(folder: Path) -> str | None:
+    """Where the server that another process runs in `folder` listens, if there is one."""
+    lines = _pid_file(folder / "data") or []
+    return _url("postgres", lines[4], lines[3]) if lines[7:8] == ["ready"] else None
+
+
+def _pid_file(data: Path) -> list[str] | None:
+    """Line 0 is the process id, 3 the port, 4 the socket's folder and 7 the status."""
+    try:
+        text = (data / "postmaster.pid").read_text(errors="replace")
+    except FileNotFoundError:
+        return None
+    return [line.strip() for line in text.splitlines()]
 
 
 def _url(database: str, socket: object, port: object) -> str:

@@ -22,6 +22,12 @@ def _url(url: SecretStr) -> SecretStr:
         raise ValueError("write it as a URL that begins with https:// or http://") from None
 
 
+def _address(address: str) -> str:
+    if not all(address.partition(":")):
+        raise ValueError("write it as CHANNEL:ADDRESS, such as slack:C0123456789")
+    return address
+
+
 SecretUrl = Annotated[SecretStr, AfterValidator(_url)]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
 Restartable = Literal["database", "redis", "replicas", "queue", "channels", "outbox"]
@@ -33,7 +39,7 @@ class WatchdogSettings(Section):
     """Between passes. An incident opens, or clears, once two passes in a row agree."""
     webhook_url: SecretUrl | None = None
     """Each alert is posted here as JSON."""
-    alert_to: str | None = None
+    alert_to: Annotated[str, AfterValidator(_address)] | None = None
     """Each alert is sent here, as CHANNEL:ADDRESS, such as `slack:C0123456789`."""
     dead_man_url: SecretUrl | None = None
     """Fetched each minute while the watchdog reaches the database and its alerts get through."""

@@ -10,6 +10,7 @@ import structlog
 from pydantic import SecretStr
 
 from brain import watchdog_schemas as schemas
+from brain.channels.notify import notify
 from brain.failure import Failure
 from brain.settings import Settings
 from brain.watchdog.checks.site import span
@@ -35,6 +36,7 @@ class Alarm:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._own = settings, settings.watchdog
         self._next_ping = 0.0
+        self.has_route = bool(self._own.webhook_url or self._own.alert_to)
 
     async def tell(self, incident: Incident, moment: Moment) -> bool:
         """False if there are routes and none took it, so that it is worth another try."""
@@ -47,11 +49,13 @@ class Alarm:
                 "incident": schemas.Incident.model_validate(incident).model_dump(mode="json"),
             }
             routes["webhook"] = _request("POST", url, body)
+        if to := self._own.alert_to:
+            routes["channel"] = self._notify(to, text, f"{incident.id}_{moment}")
         sent = await asyncio.gather(*routes.values(), return_exceptions=True)
         for route, error in zip(routes, sent, strict=True):
             if error:
                 log.error("an alert did not get through", route=route, error=str(error))
-        return not sent or None in sent
+        return not self.has_route or None in sent
 
     async def ping(self) -> None:
         if self._own.dead_man_url and time.monotonic() >= self._next_ping:
@@ -60,6 +64,13 @@ class Alarm:
                 await _request("GET", self._own.dead_man_url)
             except Failure as failure:
                 log.error("the dead man's switch did not take the ping", error=str(failure))
+
+    async def _notify(self, to: str, text: str, key: str) -> None:
+        try:
+            async with asyncio.timeout(SEND_SECONDS):
+                await notify(self._settings, to, text, key)
+        except TimeoutError:
+            raise Failure(f"{to} did not answer.") from None
 
     def command_for(self, topic: str) -> list[str] | None:
         return next((words for key, words in self._own.restart.items() if key == topic), None)

@@ -26,7 +26,7 @@ SLOTS = 16
 
 class Duty:
     def __init__(self, registry: Registry, alarm: Alarm, sentry: Sentry) -> None:
-        services = registry.services
+        self._registry, services = registry, registry.services
         self.site = Site(services.settings, services.db, registry)
         self._db, self._replica = services.db, services.bus.replica
         self._settings, self._alarm, self._sentry = services.settings.watchdog, alarm, sentry
@@ -40,17 +40,17 @@ class Duty:
         if leader != self._replica:
             return False
         await tracking.reconcile(db, findings, before)
-        await tracking.send_alerts(db, alarm)
+        await tracking.send_alerts(self._registry, alarm)
         await tracking.run_restarts(db, alarm, findings, self._settings.cool_down_seconds)
         await self._suspects.look()
-        if not await db.run(incidents.owes_alerts):
+        if not await db.run(incidents.alerts_owed):
             await alarm.ping()
         return True
 
     async def await_verdicts(self) -> None:
         while await self._db.run(reviews.under_way):
             await asyncio.sleep(0.1)
-        await tracking.send_alerts(self._db, self._alarm)
+        await tracking.send_alerts(self._registry, self._alarm)
 
 
 @asynccontextmanager

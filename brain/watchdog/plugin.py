@@ -3,8 +3,9 @@
 from functools import partial
 
 from brain.plugins import Registry
-from brain.watchdog import judge
+from brain.watchdog import adviser, judge
 
 
 def register(registry: Registry) -> None:
     registry.add_mode(judge.MODE, partial(judge.mode, registry.services), internal=True)
+    registry.add_mode(adviser.MODE, partial(adviser.mode, registry), internal=True)

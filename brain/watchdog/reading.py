@@ -1,17 +1,24 @@
-"""Shows a model another session's log, as quoted data of bounded size."""
+"""Shows a model logs and the records around them, as quoted data of bounded size."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Literal
 
 from brain.loop.compaction import clip
+from session_store import activity, log, sessions
 from session_store import events as ev
-from session_store import log
+from session_store.agent import tasks, triggers
 from session_store.database import Tx
+from session_store.oversight import incidents, reviews
 from session_store.values import Json
 
 TEXT_BYTES = 500
 PAGE_EVENTS = 80
 PAGE_CHARACTERS = 16_000
+LISTED = 30
+
+Listing = Literal["tasks", "triggers", "sessions", "incidents", "reviews"]
 
 
 def quoted(value: object) -> str:
@@ -20,17 +27,62 @@ def quoted(value: object) -> str:
     return text.translate({c: f"\\u{c:04x}" for c in (0x85, 0x2028, 0x2029)})
 
 
-async def excerpt(tx: Tx, session: str, up_to: int) -> str:
-    """As many of the events up to that one as fit a page, oldest first."""
+async def excerpt(tx: Tx, id_: str, up_to: int) -> str:
+    """The last page of a log's events up to that one, oldest first."""
     after = max(up_to - PAGE_EVENTS, 0)
-    lines = [
-        quoted({"seq": logged.seq, **entry})
-        for logged in await log.read(tx, session, after, up_to - after)
-        for entry in _entries(logged)
-    ]
-    while sum(map(len, lines)) > PAGE_CHARACTERS:
-        del lines[0]
-    return "\n".join(lines) or "(no events)"
+    events = await log.read(tx, id_, after, up_to - after)
+    return _page({"seq": each.seq, **entry} for each in events for entry in _entries(each))
+
+
+async def session(tx: Tx, id_: str, before: int | None) -> str:
+    found = await sessions.get(tx, id_)
+    [doing] = await activity.of(tx, [found])
+    state = {"mode": found.spec.mode, "device": found.spec.device, "parent": found.parent}
+    state |= {"status": doing.status, "paused": doing.paused}
+    jobs = [asdict(wait) for wait in doing.waiting[:5]]
+    log_end = await excerpt(tx, id_, min(before - 1, found.seq) if before else found.seq)
+    return f"{quoted({**state, 'open_jobs': jobs})}\n{log_end}"
+
+
+async def listing(tx: Tx, of: Listing) -> str:
+    match of:
+        case "tasks":
+            return _page(
+                _fields(task, "id session created_at title state waits")
+                for task in await tasks.page(tx, "", LISTED, only_live=False, newest=True)
+            )
+        case "triggers":
+            return _page(
+                _fields(trigger, "created_at thread router route outcome rule why")
+                | {"author": clip(trigger.event.author, 100), "text": clip(trigger.event.text, 200)}
+                for trigger in await triggers.page(tx, "", LISTED, newest=True)
+            )
+        case "sessions":
+            found = await sessions.page(tx, "", LISTED, paused=False, newest=True)
+            titles = await sessions.titles(tx, [each.id for each in found])
+            return _page(
+                _fields(each, "id updated_at status paused")
+                | {"mode": each.spec.mode, "began_with": titles.get(each.id)}
+                for each in found
+            )
+        case "incidents":
+            listed = await incidents.page(tx, "", LISTED, only_open=False, newest=True)
+            return _page(map(asdict, listed))
+        case "reviews":
+            return _page(map(asdict, await reviews.page(tx, "", LISTED, newest=True)))
+
+
+def _fields(record: object, names: str) -> Json:
+    return {name: value for name in names.split() if (value := getattr(record, name)) is not None}
+
+
+def _page(entries: Iterable[Json]) -> str:
+    """The oldest are left out if they do not all fit."""
+    lines = [quoted(entry) for entry in entries]
+    size, first = sum(map(len, lines)), 0
+    while size > PAGE_CHARACTERS:
+        size, first = size - len(lines[first]), first + 1
+    return "\n".join(lines[first:]) or "(none)"
 
 
 def _entries(logged: log.Logged) -> Iterator[Json]:

@@ -19,6 +19,7 @@ from session_store.oversight import POOL, reviews
 from session_store.oversight.reviews import Candidate
 from session_store.values import Budget, SessionSpec
 
+ATTEMPTS_A_PASS = 5000
 READ_A_PASS = 100
 AT_ONCE = 4
 """Reviews under way."""
@@ -40,7 +41,7 @@ class Suspects:
     async def look(self) -> None:
         """Logs that have grown the most come first, so that under load each gets its turn."""
         db = self._db
-        busy = await db.run(reviews.busy, self._look_back)
+        busy = await db.run(reviews.busy, self._look_back, ATTEMPTS_A_PASS)
         self._look_back = 60 + 2 * self._settings.interval_seconds
         self._read = {id_: self._read.get(id_, 0) for id_ in busy}
         grown = [id_ for id_, seq in busy.items() if seq > self._read[id_]]

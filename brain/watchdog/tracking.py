@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
-from brain.watchdog.alarm import MAX_RESTARTS, SEND_SECONDS, Alarm, restart
+from brain.plugins import Registry
+from brain.router.speaking import announce
+from brain.watchdog.alarm import MAX_RESTARTS, SEND_SECONDS, Alarm, restart, wording
 from brain.watchdog_schemas import Finding
+from session_store.agent import routers
 from session_store.database import Database
 from session_store.oversight import incidents, reviews
 from session_store.oversight.incidents import Incident
@@ -42,13 +45,17 @@ async def reconcile(db: Database, now: Sequence[Finding], before: Sequence[Findi
         await db.run(incidents.clear, over)
 
 
-async def send_alerts(db: Database, alarm: Alarm) -> None:
+async def send_alerts(registry: Registry, alarm: Alarm) -> None:
     """One that fails keeps its claim, and so is tried again when that runs out."""
+    db = registry.services.db
     for _ in range(ALERTS_A_PASS):
         owed = await db.run(incidents.claim_alert, SEND_SECONDS + 5)
         if not (owed and await alarm.tell(*owed)):
             return
-        await db.run(incidents.told, owed[0].id, owed[1])
+        async with db.transaction() as tx:
+            await incidents.told(tx, owed[0].id, owed[1])
+            if not alarm.has_route:
+                await announce(tx, registry, routers.DEFAULT, None, wording(*owed))
 
 
 async def run_restarts(

@@ -112,8 +112,13 @@ async def told(tx: Tx, id_: str, moment: Moment) -> None:
     )
 
 
-async def owes_alerts(tx: Tx) -> bool:
-    return bool(await tx.value("SELECT true FROM incidents WHERE untold <> '{}' LIMIT 1"))
+async def alerts_owed(tx: Tx, for_seconds: float = 0) -> int:
+    count: int = await tx.value(
+        """SELECT count(*) FROM incidents WHERE untold <> '{}'
+            AND coalesce(cleared_at, opened_at) <= now() - make_interval(secs => $1)""",
+        for_seconds,
+    )
+    return count
 
 
 async def claim_restart(tx: Tx, id_: str, most: int, cool_down: float) -> bool:

@@ -37,17 +37,20 @@ class Review:
     created_at: datetime
 
 
-async def busy(tx: Tx, seconds: float) -> dict[str, int]:
-    """How far the log has got, for each session in a turn that called a model within `seconds`."""
+async def busy(tx: Tx, seconds: float, attempts: int) -> dict[str, int]:
+    """Each session in mid-turn that made one of the latest model calls, with its last `seq`."""
     rows = await tx.rows(
         """
         SELECT s.id, s.seq FROM (
-            SELECT DISTINCT session FROM events WHERE time > now() - make_interval(secs => $1)
-                AND type IN ('assistant.message', 'attempt.failed')) e,
+            SELECT DISTINCT session FROM (
+                SELECT session FROM events WHERE time > now() - make_interval(secs => $1)
+                    AND type IN ('assistant.message', 'attempt.failed')
+                ORDER BY time DESC LIMIT $3) latest) e,
         LATERAL (SELECT * FROM sessions WHERE id = e.session OFFSET 0) s
         WHERE status <> 'idle' AND paused IS NULL AND pool <> $2""",
         seconds,
         POOL,
+        attempts,
     )
     return {row["id"]: row["seq"] for row in rows}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import structlog
 
 from brain.failure import Failure
-from brain.watchdog.checks import certificates, model, servers, spelling, work
+from brain.watchdog.checks import certificates, channels, model, servers, spelling, work
 from brain.watchdog.checks.site import Check, Remark, Site
 from brain.watchdog_schemas import Finding
 from session_store.errors import Unavailable
@@ -25,7 +25,8 @@ CHECKS: dict[str, Check] = {
     "queue": work.queue,
     "sessions": work.sessions,
     "devices": work.devices,
-    "outbox": work.outbox,
+    "channels": channels.channels,
+    "outbox": channels.outbox,
     "spend": work.spend,
 }
 

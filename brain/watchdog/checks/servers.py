@@ -6,7 +6,7 @@ from collections import Counter
 from brain.watchdog.checks.site import Remark, Site
 from session_store import devices
 from session_store.errors import StoreError
-from session_store.oversight import POOL, health
+from session_store.oversight import POOL, health, incidents
 
 REDIS_SECONDS = 3
 _WITHOUT = {
@@ -95,6 +95,9 @@ async def replicas(site: Site) -> list[Remark]:
 
 async def watchdog(site: Site) -> list[Remark]:
     if leader := await site.db.run(health.leader):
+        if await site.db.run(incidents.alerts_owed, 60):
+            fix = "Its log says why. Check LONGARM_WATCHDOG__WEBHOOK_URL and __ALERT_TO."
+            return [Remark("warning", "Its alerts are not getting through.", fix)]
         return [Remark("ok", f"{leader} is on watch")]
     fix = "Run `longarm watchdog`, best on another machine. `longarm up` runs one."
     return [Remark("warning", "None is running, so nobody is told of a fault.", fix)]

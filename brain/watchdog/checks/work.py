@@ -2,7 +2,6 @@
 
 from brain.watchdog.checks.site import Remark, Site, span
 from session_store import usage
-from session_store.agent import outbox as replies
 from session_store.oversight import health
 from session_store.values import Budget
 
@@ -56,26 +55,6 @@ def _kept_waiting(device: health.Presence) -> Remark:
         state, fix = "is online", "See whether `longarm approvals` or an earlier job holds it up"
     detail = f"{device.name} {state}, and a job has been queued for it for {span(device.waited)}."
     return Remark("fault", detail, f"{fix}. `longarm jobs` lists what waits.", device.name)
-
-
-async def outbox(site: Site) -> list[Remark]:
-    waited = await site.db.run(health.outbox_ages)
-    remarks = {
-        trouble.channel: Remark(
-            "warning" if trouble.channel in waited else "fault",  # else the reply was given up
-            f"The last try at a reply on {trouble.channel} failed: {trouble.error}",
-            "This clears when one goes through.",
-            trouble.channel,
-        )
-        for trouble in await site.db.run(replies.troubles)
-    }
-    for channel, age in waited.items():
-        if age > site.settings.watchdog.outbox_seconds:
-            why = remarks[channel].detail if channel in remarks else "No replica has tried it."
-            detail = f"A reply on {channel} has waited {span(age)}. {why}"
-            fix = "Mend the channel, and see that a replica has its settings. No reply is lost."
-            remarks[channel] = Remark("fault", detail, fix, channel)
-    return [*remarks.values()] or [Remark("ok", "no reply is held up")]
 
 
 async def spend(site: Site) -> list[Remark]:

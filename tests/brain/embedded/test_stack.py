@@ -133,6 +133,7 @@ def test_up_revives_its_children_and_loses_nothing_to_a_kill(user, tmp_path):
         assert screen.exit_code() == 0
     assert str(elsewhere) in (user.home.hands / "policy.toml").read_text()
 
+    until(lambda: "is on watch" in user.run("doctor"), "its watchdog is up", 100)
     user.run("down")
     assert up.wait(60) == 0
     assert not processes_in(user.home.folder)

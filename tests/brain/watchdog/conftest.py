@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import structlog
 
 from brain.settings import Settings
 from session_store import leases
@@ -15,6 +16,8 @@ def no_settings(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LONGARM_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
+    yield
+    structlog.reset_defaults()  # a command points the log at a stream that pytest then closes
 
 
 @pytest.fixture

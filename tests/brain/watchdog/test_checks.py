@@ -3,7 +3,9 @@ from brain.gateway.server import Gateway
 from brain.vault import Vault
 from brain.watchdog import checks
 from brain.watchdog.checks import Site
-from session_store import devices, due, sessions
+from session_store import channels, devices, due, sessions
+from session_store.agent import outbox
+from session_store.agent.threads import Thread
 from tests.support.machine import free_port
 from tests.support.model import Reply, call, steps
 
@@ -111,3 +113,19 @@ async def test_the_device_port_must_present_this_deployments_certificate(brain, 
 
 async def test_a_live_redis_passes(brain, settings, redis):
     assert "redis" in await faults(brain, settings(redis_url=redis.url), "ok")
+
+
+async def test_a_failing_channel_and_its_stuck_reply_are_faults(brain, settings, model):
+    slack = {"bot_token": "xoxb-1", "app_token": "xapp-1", "api_url": model.url}
+    made = settings(channels={"slack": slack})
+    assert "slack" in (await faults(brain, made, "warning"))["channels"], "nobody is allowed"
+
+    async with brain.db.transaction() as tx:
+        await channels.record(tx, "slack", "socket", None, "Slack said invalid_auth.")
+        await outbox.add(tx, Thread.of("slack", "C1"), "Done.")
+        await tx.execute("UPDATE replies SET created_at = now() - interval '1 h'; DELETE FROM due")
+    found = await faults(brain, made)
+
+    assert set(found) == {"channels", "outbox"}
+    assert "invalid_auth" in found["channels"] and "slack has waited 60 min" in found["outbox"]
+    assert "is off" in (await faults(brain, settings({"alert_to": "slack:C1"})))["channels"]

@@ -7,9 +7,12 @@ from brain.watchdog.alarm import Alarm
 from brain.watchdog.sentry import Sentry
 from brain.watchdog_schemas import Finding
 from session_store import sessions
+from session_store.agent import outbox
 from session_store.oversight import health, incidents
+from tests.brain.channels.stand_ins import Slack
 from tests.brain.watchdog.rig import on_watch, watchdog
 from tests.support.balancer import Balancer
+from tests.support.machine import free_port
 from tests.support.waiting import eventually
 
 
@@ -53,15 +56,15 @@ async def test_a_blip_opens_nothing_and_a_skipped_check_clears_nothing(brain):
 async def test_alerts_that_a_webhook_refused_go_later_and_in_order(brain, settings, webhook):
     alarm, webhook.status = Alarm(settings()), 500
     await tracking.reconcile(brain.db, redis_is("fault"), redis_is("fault"))
-    await tracking.send_alerts(brain.db, alarm)
+    await tracking.send_alerts(brain.registry, alarm)
     await tracking.reconcile(brain.db, redis_is("ok"), redis_is("ok"))
-    await tracking.send_alerts(brain.db, alarm)
+    await tracking.send_alerts(brain.registry, alarm)
     assert (webhook.refused, webhook.alerts) == (1, [])
 
     webhook.status = 200
     async with brain.db.connection() as tx:
         await tx.execute("UPDATE incidents SET telling_until = now()")
-    await tracking.send_alerts(brain.db, alarm)
+    await tracking.send_alerts(brain.registry, alarm)
 
     assert webhook.heard() == [("opened", "redis"), ("cleared", "redis")]
     assert "<!channel>" not in webhook.alerts[0]["text"]
@@ -143,3 +146,25 @@ async def test_a_standby_speaks_up_only_if_an_outage_lasts(brain, settings, webh
     monkeypatch.setattr("brain.watchdog.sentry.STANDBY_PATIENCE", timedelta(0))
     await sentry.database_is_down(fault)
     assert webhook.heard() == [("opened", "database")]
+
+
+async def test_an_alert_leaves_through_a_channel_with_no_database(settings):
+    async with Slack() as slack:
+        made = settings(
+            {"webhook_url": None, "alert_to": "slack:CALERTS"},
+            channels={"slack": slack.settings()},
+            database_url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/gone",
+        )
+        await watchdog(made).once()
+
+    [alert] = slack.posted
+    assert alert["channel"] == "CALERTS"
+    assert "Cannot reach the database" in alert["text"] and "hunter2" not in alert["text"]
+
+
+async def test_with_no_route_set_the_owner_is_told_on_the_home_thread(brain, settings):
+    await tracking.reconcile(brain.db, redis_is("fault"), redis_is("fault"))
+    await tracking.send_alerts(brain.registry, Alarm(settings({"webhook_url": None})))
+
+    [reply] = await brain.db.run(outbox.page, "", 10)
+    assert reply.thread == "longarm" and "is down" in reply.text

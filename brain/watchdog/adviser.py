@@ -1,0 +1,154 @@
+"""The mode in which the watchdog answers the owner, and changes the Router's rules and notes.
+
+A prompt cannot keep other people's text from working as an instruction, so code does: once a
+conversation has read any, its changes are only proposals.
+"""
+
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from brain import agent_schemas
+from brain.loop.tools import Transact
+from brain.plugins import Answer, Arguments, CallContext, Mode, Outcome, Registry, ToolError, tool
+from brain.prompts import prompt
+from brain.router import memory
+from brain.watchdog import checks, reading
+from brain.watchdog.reading import quoted
+from session_store.agent import memory as stored
+from session_store.agent import routers
+from session_store.agent.memory import Change, Entry, Kind
+from session_store.database import Database, Tx
+from session_store.errors import Conflict
+from session_store.events import Noted
+from session_store.oversight import POOL, proposals
+from session_store.values import Budget
+
+MODE = "watchdog_adviser"
+_HAS_READ = Noted(key="watchdog.has_read", value={})
+
+Id = Annotated[str, Field(pattern=r"^\w{1,64}$")]
+
+
+class Recent(Arguments):
+    of: reading.Listing
+
+
+class ReadSession(Arguments):
+    session: Id
+    before: Annotated[int, Field(ge=2, lt=2**31)] | None = None
+    """The `seq` of the oldest event that you have seen, to read further back."""
+
+
+class OfRouter(Arguments):
+    router: agent_schemas.RouterName = routers.DEFAULT
+
+
+class SetEntry(OfRouter):
+    kind: Literal["rule", "note"]
+    """A rule says how to route triggers. A note is a fact for the Router to keep."""
+    name: agent_schemas.Name
+    text: agent_schemas.Memo | None = None
+    """The whole new text. Leave it out to remove the entry."""
+
+
+class Undo(Arguments):
+    change: Id
+
+
+def mode(registry: Registry) -> Mode:
+    db, settings = registry.services.db, registry.services.settings
+
+    @tool("repeatable")
+    async def health(arguments: Arguments, context: CallContext) -> Outcome:
+        """Run every check now: database, replicas, models, devices, channels and more."""
+        found = await checks.examine(checks.Site(settings, db, registry))
+        return _others_text("\n".join(quoted(f.model_dump(exclude_defaults=True)) for f in found))
+
+    @tool("repeatable")
+    async def recent(arguments: Recent, context: CallContext) -> Outcome:
+        """List the latest of something, oldest first. Triggers say where each went, and why."""
+        return _others_text(await db.run(reading.listing, arguments.of))
+
+    @tool("repeatable")
+    async def read_session(arguments: ReadSession, context: CallContext) -> Outcome:
+        """Read a session's state and the end of its log."""
+        return _others_text(await db.run(reading.session, arguments.session, arguments.before))
+
+    @tool("repeatable")
+    async def rules_and_notes(arguments: OfRouter, context: CallContext) -> Outcome:
+        """Read a Router's rules and notes, and the latest changes to them."""
+        router = await _router(db, arguments.router)
+        text = await db.run(_remembered, router.name)
+        return _others_text(text) if router.strangers else text
+
+    @tool("instant")
+    async def set_entry(arguments: SetEntry, context: CallContext) -> Outcome:
+        """Add, replace or remove a rule or a note. The Router has it from its next step."""
+        router = await _router(db, arguments.router)
+
+        async def work(tx: Tx) -> Answer:
+            kind, name, text = arguments.kind, arguments.name, arguments.text
+            old = await stored.find(tx, router.name, kind, name) or Entry(text="")
+            entry = old.model_copy(update={"text": text}) if text else None
+            return await _change(tx, context, router.name, kind, name, entry)
+
+        return Transact(work, [router.session])
+
+    @tool("instant")
+    async def undo(arguments: Undo, context: CallContext) -> Outcome:
+        """Put a rule or a note back as it was before a change."""
+        old = await db.run(stored.change, arguments.change)
+
+        async def work(tx: Tx) -> Answer:
+            if await stored.find(tx, old.router, old.kind, old.name) != old.after:
+                raise ToolError("It has been changed again since. Undo the later change first.")
+            return await _change(tx, context, old.router, old.kind, old.name, old.before)
+
+        return Transact(work, [(await _router(db, old.router)).session])
+
+    return Mode(
+        MODE,
+        prompt(__package__, "adviser"),
+        (health, recent, read_session, rules_and_notes, set_entry, undo),
+        model=settings.watchdog_model,
+        budget=Budget(tokens=1_000_000),
+    )
+
+
+async def accept(tx: Tx, id_: str) -> Change:
+    """The owner's word on a proposal."""
+    wanted = await proposals.take(tx, id_)
+    await routers.locked(tx, wanted.router)
+    if await stored.find(tx, wanted.router, wanted.kind, wanted.name) != wanted.before:
+        raise Conflict(f"The {wanted.kind} {wanted.name!r} has changed since. Ask again.")
+    return await memory.put(tx, wanted.router, wanted.kind, wanted.name, wanted.after, POOL)
+
+
+def _others_text(text: str) -> Answer:
+    return Answer(text, events=[_HAS_READ])
+
+
+async def _router(db: Database, name: str) -> routers.Router:
+    """A misspelt name must not make a Router that no trigger will ever reach."""
+    return await db.transact(routers.ensure if name == routers.DEFAULT else routers.get, name)
+
+
+async def _remembered(tx: Tx, router: str) -> str:
+    changes = [c for c in await stored.changes(tx, "", 20, newest=True) if c.router == router]
+    lines = [await memory.listing(tx, router, "rules"), await memory.listing(tx, router, "notes")]
+    for change in changes:
+        facts = {k: v for k, v in asdict(change).items() if k not in ("router", "before", "after")}
+        lines.append(quoted({"card": "change", **facts}))
+    return "\n".join(filter(None, lines)) or "It has no rules and no notes."
+
+
+async def _change(
+    tx: Tx, context: CallContext, router: str, kind: Kind, name: str, entry: Entry | None
+) -> Answer:
+    if _HAS_READ.key in context.state.notes:
+        id_ = await proposals.add(tx, context.session.id, router, kind, name, entry)
+        return Answer(f"Proposed as {id_}. It has no effect until the owner applies it.")
+    change = await memory.put(tx, router, kind, name, entry, POOL)
+    return Answer(f"Done, as change {change.id}. `longarm changes undo {change.id}` undoes it.")
