@@ -20,6 +20,8 @@ from session_store.errors import Unavailable
 
 HUNG_SECONDS = 60
 """An event loop that has not turned for this long is not busy but stuck, and loses its lease."""
+CUT_OFF_AFTER = 2
+"""Failed renewals in a row. Statements that wait in a pooler or on a dead link then fail."""
 
 log = structlog.get_logger()
 
@@ -47,7 +49,7 @@ class Heartbeat:
     async def _beat(self) -> None:
         db = await self._db.twin(connections=1)
         db.publish = self._publish
-        failing = False
+        failures = 0
         while not self._stop.wait(leases.RENEW_SECONDS):
             if time.monotonic() - self._turned_at > HUNG_SECONDS:
                 self._loop.call_soon_threadsafe(self._heard, self._bus.others)
@@ -58,13 +60,15 @@ class Heartbeat:
                     await self._clear_up(db)
             except (Unavailable, TimeoutError) as error:
                 self._loop.call_soon_threadsafe(self._heard, self._bus.others)
-                if not failing:
+                if not failures:
                     log.warning("the database is unavailable", error=str(error) or "no answer")
-                failing = True
+                failures += 1
+                if failures >= CUT_OFF_AFTER and not self._stop.is_set():
+                    asyncio.run_coroutine_threadsafe(self._db.abandon(), self._loop)
             else:
-                if failing:
+                if failures:
                     log.info("the database is back")
-                failing = False
+                failures = 0
         await db.close()
 
     async def _renew(self, db: Database) -> dict[str, list[str]]:

@@ -146,6 +146,7 @@ class Database:
         """Behind PgBouncer or the like, where LISTEN and named statements do not work."""
         self.publish: Publish = lambda topic, payload: None
         self._pool = pool
+        self._in_use: set[PoolConnectionProxy[Row]] = set()
 
     @classmethod
     async def open(cls, url: str, connections: int = 10) -> "Database":
@@ -180,6 +181,13 @@ class Database:
         except TimeoutError:
             self._pool.terminate()
 
+    async def abandon(self) -> None:
+        """Fails every statement that waits for an answer. Later ones get new connections."""
+        for connection in self._in_use:
+            with suppress(asyncpg.InterfaceError):  # it has just broken by itself
+                connection.terminate()
+        await self._pool.expire_connections()
+
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Tx]:
         """For reads, and for a write that is one statement."""
@@ -187,6 +195,7 @@ class Database:
             async with asyncio.timeout(STATEMENT_SECONDS):
                 connection = await self._pool.acquire()
         tx = Tx(connection)
+        self._in_use.add(connection)
         try:
             yield tx
         except Unavailable as error:
@@ -194,6 +203,7 @@ class Database:
                 await self._pool.expire_connections()
             raise
         finally:
+            self._in_use.remove(connection)
             with suppress(*OUTAGES):  # the pool has then dropped the connection
                 await self._pool.release(connection, timeout=TIDY_SECONDS)
         for topic, payload in tx.hints:

@@ -119,6 +119,23 @@ async def test_one_statement_that_meets_silence_retires_the_whole_pool(link, thr
     assert link.accepted - before == 3
 
 
+async def test_a_replica_that_cannot_renew_stops_waiting_for_answers(
+    store, link, through, monkeypatch
+):
+    monkeypatch.setattr(database, "STATEMENT_SECONDS", 3600)
+    monkeypatch.setattr(leases, "RENEW_SECONDS", 0.05)
+    db = await through(link.port)
+    async with store.unhurried() as tx:
+        await tx.execute("LOCK secrets")
+        waiting = await store.blocked(db.run(Tx.value, "SELECT FROM secrets"))
+        link.backends.clear()  # open connections stay up, and new ones lead nowhere
+
+        async with running(Heartbeat(db, Bus("r1", None), {"api"}).run()):
+            await eventually(waiting.done, "the statement is given up")
+
+    assert isinstance(waiting.exception(), Unavailable)
+
+
 async def test_a_transaction_cancelled_in_silence_does_not_keep_its_connection(link, through):
     db = await through(link.port)
 
