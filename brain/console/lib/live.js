@@ -1,0 +1,51 @@
+// A session's timeline and activity, kept up to date.
+
+import { get, list, path } from "./api.js";
+import { useEffect, useMemo, useState } from "./dom.js";
+import { useSignal, visible } from "./signal.js";
+import { follow } from "./stream.js";
+import { Timeline } from "./timeline.js";
+
+const PAGE = 1000;
+
+/** A browser allows a host six connections, so a hidden tab gives its stream up. */
+export function useWhileVisible(run, inputs) {
+  const isVisible = useSignal(visible);
+  useEffect(() => {
+    if (!isVisible) return;
+    const leaving = new AbortController();
+    run(leaving.signal);
+    return () => leaving.abort();
+  }, [isVisible, ...inputs]);
+}
+
+/** Gives `{timeline, activity, error}`. There is no activity until the log has been read. */
+export function useLiveSession(id) {
+  const timeline = useMemo(() => new Timeline(), [id]);
+  const [state, setState] = useState({});
+
+  function hear(type, data) {
+    if (type === "delta") timeline.stream(data);
+    else if (type !== "status") timeline.apply(data);
+    setState((before) => (type === "status" ? { activity: data } : { ...before }));
+  }
+
+  useWhileVisible(
+    async (signal) => {
+      // Pages are only quicker. The stream brings whatever they did not, and reports any fault.
+      await catchUp(id, timeline, signal).catch(() => {});
+      await follow(id, timeline.seq, hear, signal).catch((error) => setState({ error }));
+    },
+    [id],
+  );
+  return { timeline, ...state };
+}
+
+async function catchUp(id, timeline, signal) {
+  const { seq } = await get(path`sessions/${id}`);
+  while (timeline.seq < seq) {
+    const events = await list(path`sessions/${id}/events`, { after: timeline.seq, limit: PAGE });
+    if (signal.aborted) return;
+    for (const event of events) timeline.apply(event);
+  }
+}

@@ -1,0 +1,45 @@
+// Follows a session's server-sent events. EventSource cannot send the sign-in's header.
+
+import { path, request } from "./api.js";
+
+const RETRY_MS = 1000;
+const SILENCE_MS = 40_000; // the server pings every 15 s
+
+/** Calls `hear(type, data)` until `signal` aborts, resuming after the last logged event heard. */
+export async function follow(session, after, hear, signal) {
+  while (!signal.aborted) {
+    try {
+      for await (const frame of frames(path`sessions/${session}/stream`, after, signal)) {
+        if (frame.data) hear(frame.event, JSON.parse(frame.data));
+        if (frame.id) after = Number(frame.id);
+      }
+    } catch (error) {
+      if (error.passing === false) throw error;
+    }
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS * (0.5 + Math.random())));
+  }
+}
+
+async function* frames(route, after, signal) {
+  const connection = new AbortController();
+  const watch = () => setTimeout(() => connection.abort(), SILENCE_MS);
+  let silence = watch();
+  try {
+    const either = AbortSignal.any([signal, connection.signal]);
+    const response = await request("GET", route, { query: { after }, signal: either });
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let rest = "", read; !(read = await reader.read()).done && !signal.aborted; ) {
+      clearTimeout(silence);
+      silence = watch();
+      const blocks = (rest + read.value).split("\n\n");
+      rest = blocks.pop();
+      yield* blocks.map(fields);
+    }
+  } finally {
+    clearTimeout(silence);
+    connection.abort();
+  }
+}
+
+const fields = (block) =>
+  Object.fromEntries(block.split("\n").map((line) => line.split(/: (.*)/s, 2)));

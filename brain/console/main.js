@@ -1,0 +1,29 @@
+// Starts the console: opens a sign-in link if the address holds one, then draws the shell.
+
+import { signIn, signedIn } from "./lib/api.js";
+import { html, render, useEffect, useState } from "./lib/dom.js";
+import { route } from "./lib/route.js";
+import { useSignal } from "./lib/signal.js";
+import { Shell } from "./shell.js";
+import { SignedOut } from "./views/signed-out.js";
+
+function Console() {
+  const [view, argument] = useSignal(route);
+  const isSignedIn = useSignal(signedIn);
+  const [problem, setProblem] = useState("");
+  const isLink = view === "sign-in";
+
+  useEffect(() => {
+    if (!isLink) return;
+    setProblem("");
+    signIn(argument)
+      .catch((error) => setProblem(error.message))
+      .then(() => location.replace("#/chat"));
+  }, [isLink, argument]);
+
+  if (isLink) return null;
+  if (!isSignedIn) return html`<${SignedOut} problem=${problem} />`;
+  return html`<${Shell} view=${view || "chat"} argument=${argument} />`;
+}
+
+render(html`<${Console} />`, document.body);

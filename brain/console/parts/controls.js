@@ -1,0 +1,104 @@
+// Buttons, dialogs and forms that call the API, and say what went wrong.
+
+import { html, useEffect, useId, useLayoutEffect, useRef, useState } from "../lib/dom.js";
+import { Signal, useSignal } from "../lib/signal.js";
+import { Icon } from "./icon.js";
+
+const TOAST_MS = 6000;
+const latest = new Signal(null);
+
+export const toast = (text, tone = "") => latest.set({ text, tone });
+
+export function Toast() {
+  const shown = useSignal(latest);
+  useEffect(() => {
+    const timer = setTimeout(() => latest.set(null), TOAST_MS);
+    return () => clearTimeout(timer);
+  }, [shown]);
+  return html`<div role="status">${shown && html`<p class="toast ${shown.tone}">${shown.text}</p>`}</div>`;
+}
+
+/** Gives `[run, busy]`. A second press while the first is under way does nothing. */
+export function useAction(action, onError = (message) => toast(message, "bad")) {
+  const [busy, setBusy] = useState(false);
+  async function run(...given) {
+    if (busy) return;
+    setBusy(true);
+    try {
+      await action(...given);
+    } catch (error) {
+      onError(error.message);
+    }
+    setBusy(false);
+  }
+  return [run, busy];
+}
+
+export function Button({ action, children, ...attributes }) {
+  const [run, busy] = useAction(action);
+  return html`<button type="button" aria-busy=${busy} onClick=${() => run()} ...${attributes}>
+    ${children}
+  </button>`;
+}
+
+/** A button that opens a dialog. The child is called with the function that closes it. */
+export function Opener({ label, title, class: kind, wide = false, children }) {
+  const [open, setOpen] = useState(false);
+  return html`
+    <button type="button" class=${kind} onClick=${() => setOpen(true)}>${label}</button>
+    ${open && html`<${Dialog} title=${title} wide=${wide} onClose=${() => setOpen(false)}>${children}<//>`}
+  `;
+}
+
+function Dialog({ title, wide, onClose, children }) {
+  const dialog = useRef(null);
+  const id = useId();
+  const close = () => dialog.current?.close();
+  useLayoutEffect(() => dialog.current.showModal(), []);
+  return html`<dialog ref=${dialog} class=${wide ? "broad" : ""} aria-labelledby=${id} onClose=${onClose}>
+    <div class="row">
+      <h2 id=${id} class="grow">${title}</h2>
+      <button class="quiet" aria-label="Close" onClick=${close}><${Icon} name="cross" /></button>
+    </div>
+    ${children(close)}
+  </dialog>`;
+}
+
+/** `action` is given the fields' values by name. */
+export function Form({ action, submit, tone = "primary", children }) {
+  const [problem, setProblem] = useState("");
+  const [run, busy] = useAction(action, setProblem);
+  function submitted(event) {
+    event.preventDefault();
+    run(Object.fromEntries(new FormData(event.target)));
+  }
+  return html`<form class="stack" onSubmit=${submitted}>
+    ${children}
+    ${problem && html`<p class="problem" role="alert">${problem}</p>`}
+    <div class="actions"><button class=${tone} aria-busy=${busy}>${submit}</button></div>
+  </form>`;
+}
+
+export const Field = ({ label, hint, children }) =>
+  html`<label class="field">
+    <span>${label}</span>${children}${hint && html`<small class="faint">${hint}</small>`}
+  </label>`;
+
+/** For what cannot be undone. The children say what will happen. */
+export const Confirm = ({ label, title, action, class: kind = "quiet", children }) =>
+  html`<${Opener} label=${label} title=${title} class=${kind}>
+    ${(close) =>
+      html`<${Form} action=${() => action().then(close)} submit=${label} tone="danger">
+        <p>${children}</p>
+      <//>`}
+  <//>`;
+
+/** A line to paste into a terminal. A page served over plain HTTP has no clipboard. */
+export function CommandLine({ text }) {
+  const [copied, setCopied] = useState(false);
+  const copy = () => navigator.clipboard.writeText(text).then(() => setCopied(true));
+  return html`<div class="command">
+    <pre tabindex="0">${text}</pre>
+    ${navigator.clipboard && html`<${Button} action=${copy}>${copied ? "Copied" : "Copy"}<//>`}
+  </div>`;
+}

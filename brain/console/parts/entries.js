@@ -1,0 +1,114 @@
+// How each entry of a timeline is shown.
+
+import { path, post, request } from "../lib/api.js";
+import { html, useEffect, useState } from "../lib/dom.js";
+import { capital, dotted, duration, oneLine, readable, spent } from "../lib/format.js";
+import { to } from "../lib/route.js";
+import { Call } from "./call.js";
+import { Button, Opener } from "./controls.js";
+import { Facts, Fold, Loaded, Time } from "./layout.js";
+import { Markdown } from "./markdown.js";
+import { State } from "./state.js";
+import { Output } from "./text.js";
+
+const Turn = ({ entry }) => html`<h2 class="rule">Turn ${entry.number} <${Time} at=${entry.time} /></h2>`;
+
+const Notice = ({ entry }) => html`<p class="notice">${entry.text}</p>`;
+
+const Fork = ({ entry }) =>
+  html`<p class="notice">Forked here from <a href=${to`sessions/${entry.source}`}>another session</a></p>`;
+
+const Dropped = ({ entry }) =>
+  entry.messages.map(({ text }) => html`<${Aside} title="Dropped by the cancel" text=${text} />`);
+
+const Ending = ({ entry }) =>
+  html`<p class="row"><${State} of=${entry.reason} /><span class="faint grow">${readable(entry.detail ?? "")}</span></p>`;
+
+function Message({ entry: { source, text } }) {
+  if (source === "user") return html`<div class="bubble"><${Markdown} text=${text} /></div>`;
+  return html`<${Aside} title=${`From ${source}`} text=${text} />`;
+}
+
+function Aside({ title, text }) {
+  const summary = html`<strong>${title}</strong><span class="faint grow">${oneLine(text)}</span>`;
+  return html`<${Fold} class="aside" summary=${summary}>${() => html`<${Output} text=${text} />`}<//>`;
+}
+
+function Step({ entry, session, waiting, draft }) {
+  const { number, attempts, reply, calls, summary } = entry;
+  const { input = 0, output = 0, cost = 0, seconds = 0 } = reply?.usage ?? {};
+  const fork = async () => {
+    const made = await post(path`sessions/${session}/fork`, { at_seq: entry.end });
+    location.hash = to`sessions/${made.id}`;
+  };
+  return html`<div class="step">
+    <div class="row byline">
+      <h3>Step ${number}</h3>
+      <span class="grow">${dotted(seconds && duration(seconds), input && spent(input + output, cost))}</span>
+      <${Opener} class="quiet" label="Request" title="The request of step ${number}" wide>
+        ${() => html`<${ExactRequest} route=${path`sessions/${session}/requests/${number}`} />`}
+      <//>
+      <${Button} class="quiet" action=${fork}>Fork from here<//>
+    </div>
+    ${attempts.map((attempt, index) => html`<${Attempt} attempt=${attempt} number=${index + 1} />`)}
+    ${summary && html`<${Aside} title="Older messages were summarised" text=${summary} />`}
+    ${draft?.thinking && !draft.text && html`<p class="musing">${readable(draft.thinking.text.slice(-600))}</p>`}
+    ${(reply?.text || draft?.text) && html`<${Markdown} text=${reply?.text ?? draft.text.text} />`}
+    ${calls.map((call, index) => html`<${Call} key=${index} call=${call} waiting=${waiting} />`)}
+  </div>`;
+}
+
+const Attempt = ({ attempt, number }) =>
+  html`<p class="wait bad">
+    <strong>${dotted(`Attempt ${number} failed`, attempt.retry_in && `retry after ${duration(attempt.retry_in)}`)}</strong>
+    ${oneLine(attempt.error, 1000)}
+  </p>`;
+
+/** Laid out for reading. The download is the same bytes that the model was sent. */
+function ExactRequest({ route }) {
+  const [loaded, setLoaded] = useState({});
+  useEffect(() => {
+    let address;
+    request("GET", route)
+      .then(async (response) => {
+        const body = await response.blob();
+        address = URL.createObjectURL(body);
+        setLoaded({ data: { address, text: JSON.stringify(JSON.parse(await body.text()), null, 2) } });
+      })
+      .catch(({ message }) => setLoaded({ error: { message } }));
+    return () => URL.revokeObjectURL(address);
+  }, [route]);
+  return html`<${Loaded} poll=${loaded}>
+    ${({ address, text }) => html`
+      <${Output} text=${text} />
+      <p><a href=${address} download="request.json">Download the exact bytes</a></p>
+    `}
+  <//>`;
+}
+
+function Ledger({ entry }) {
+  const summary = html`<strong class="grow">${entry.title}</strong>`;
+  return html`<${Fold} class="aside" summary=${summary}>${() => html`<${LedgerFields} entry=${entry} />`}<//>`;
+}
+
+export function LedgerFields({ entry }) {
+  const fields = Object.entries(entry.fields).map(([name, value]) => [capital(name), shown(value)]);
+  return html`<div class="ledger"><${Facts} of=${Object.fromEntries(fields)} /></div>`;
+}
+
+function shown(value) {
+  if (typeof value === "boolean") return value ? "Yes" : "No";
+  if (Array.isArray(value)) return value.length && html`<ul>${value.map((item) => html`<li>${shown(item)}</li>`)}</ul>`;
+  return value && readable(typeof value === "string" ? value : JSON.stringify(value));
+}
+
+export const ENTRIES = {
+  turn: Turn,
+  message: Message,
+  step: Step,
+  ledger: Ledger,
+  notice: Notice,
+  fork: Fork,
+  dropped: Dropped,
+  ending: Ending,
+};

@@ -1,0 +1,71 @@
+// The navigation, and the view that the address names.
+
+import { list, reachable, signOut } from "./lib/api.js";
+import { html, useEffect, useErrorBoundary, useRef } from "./lib/dom.js";
+import { capital } from "./lib/format.js";
+import { usePoll } from "./lib/poll.js";
+import { useSignal } from "./lib/signal.js";
+import { Button, Toast } from "./parts/controls.js";
+import { Icon } from "./parts/icon.js";
+import { Empty, Page } from "./parts/layout.js";
+import { Approvals } from "./views/approvals.js";
+import { Chat } from "./views/chat.js";
+import { Device } from "./views/device.js";
+import { Devices } from "./views/devices.js";
+import { Health } from "./views/health.js";
+import { Session } from "./views/session.js";
+import { Sessions } from "./views/sessions.js";
+import { Task, Tasks } from "./views/tasks.js";
+import { Triggers } from "./views/triggers.js";
+
+// `one` is shown when the address goes on to name something, which it is given as `id`.
+const VIEWS = new Map([
+  ["chat", { icon: "chat", all: Chat }],
+  ["tasks", { icon: "tasks", all: Tasks, one: Task }],
+  ["sessions", { icon: "sessions", all: Sessions, one: Session }],
+  ["devices", { icon: "devices", all: Devices, one: Device }],
+  ["approvals", { icon: "shield", all: Approvals }],
+  ["triggers", { icon: "triggers", all: Triggers, one: Triggers }],
+  ["health", { icon: "health", all: Health }],
+]);
+
+export function Shell({ view, argument }) {
+  const main = useRef(null);
+  const approvals = usePoll(() => list("approvals"));
+  const isReachable = useSignal(reachable);
+  const pending = approvals.data?.length;
+  useEffect(() => {
+    if (!main.current.contains(document.activeElement)) main.current.focus();
+  }, [view, argument]);
+
+  const link = ([name, { icon }]) =>
+    html`<a href="#/${name}" aria-current=${name === view ? "page" : null}>
+      <${Icon} name=${icon} /><span>${capital(name)}</span>
+      ${name === "approvals" && pending > 0 && html`<span class="count">${pending}</span>`}
+    </a>`;
+
+  return html`<div class="shell">
+    <nav aria-label="Views">
+      <p class="brand"><img src="console/icon.svg" alt="" />Longarm</p>
+      ${[...VIEWS].map(link)}
+      <${Button} class="quiet" action=${signOut}><${Icon} name="leave" />Sign out<//>
+    </nav>
+    <main ref=${main} tabindex="-1">
+      <div role="status">${!isReachable && html`<p class="banner">The connection is lost. Trying again…</p>`}</div>
+      <${View} key="${view}/${argument}" view=${view} id=${argument} approvals=${approvals} />
+      <${Toast} />
+    </main>
+  </div>`;
+}
+
+function View({ view, id, approvals }) {
+  const [error] = useErrorBoundary(reportError);
+  const { all, one } = VIEWS.get(view) ?? {};
+  const Shown = (id && one) || all;
+  if (Shown && !error) return html`<${Shown} id=${id} approvals=${approvals} />`;
+  return html`<${Page} title=${error ? "Something went wrong" : "Not found"}>
+    <${Empty} icon="warning" title=${error ? "This view could not be drawn" : "There is no such view"}>
+      ${error?.message} <a href="#/chat">Go to Chat</a>
+    <//>
+  <//>`;
+}

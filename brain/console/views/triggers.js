@@ -1,0 +1,85 @@
+// Triggers: where each went and why. Its other tabs hold what the Router goes by.
+
+import { list } from "../lib/api.js";
+import { html } from "../lib/dom.js";
+import { dotted, oneLine } from "../lib/format.js";
+import { usePoll } from "../lib/poll.js";
+import { to } from "../lib/route.js";
+import { Empty, Facts, Fold, Loaded, Page, Time, useLimit } from "../parts/layout.js";
+import { State } from "../parts/state.js";
+import { Output } from "../parts/text.js";
+import { Notes, Rules } from "./memory.js";
+import { Schedules } from "./schedules.js";
+
+const TABS = new Map([
+  ["", ["Arrived", Arrived]],
+  ["rules", ["Rules", Rules]],
+  ["schedules", ["Schedules", Schedules]],
+  ["notes", ["Notes", Notes]],
+]);
+const OUTCOMES = {
+  started: ["done", "Started a task"],
+  attached: ["done", "Added to a task"],
+  stopped: ["done", "Stopped a task"],
+  answered: ["done", "Answered"],
+  ignored: ["ignored", "Ignored"],
+  observed: ["observed", "Only observed"],
+  undecided: ["warning", "Left undecided"],
+};
+
+export function Triggers({ id = "" }) {
+  const [, Tab] = TABS.get(id) ?? TABS.get("");
+  return html`<${Page} title="Triggers">
+    <nav class="tabs" aria-label="Triggers">
+      ${[...TABS].map(([name, [label, Shown]]) => html`<a href=${to`triggers/${name}`} aria-current=${Shown === Tab ? "page" : null}>${label}</a>`)}
+    </nav>
+    <${Tab} />
+  <//>`;
+}
+
+function Arrived() {
+  const [limit, earlier] = useLimit();
+  const poll = usePoll(() => list("triggers", { newest: true, limit }), [limit]);
+  return html`<${Loaded} poll=${poll}>
+    ${(triggers) =>
+      triggers.length === 0
+        ? html`<${Empty} icon="triggers" title="Nothing has arrived yet">
+            Messages from <a href="#/chat">Chat</a>, schedules, and the channels that you set up are listed here, with what became of each.
+          <//>`
+        : html`
+            <ul class="rows compact">${triggers.toReversed().map((trigger) => html`<${Trigger} key=${trigger.id} trigger=${trigger} />`)}</ul>
+            ${earlier(triggers.length)}
+          `}
+  <//>`;
+}
+
+function fate({ route, outcome }) {
+  if (route === "dropped") return ["dropped", "Dropped"];
+  if (route === "direct") return ["done", "Straight to its task"];
+  return outcome ? (OUTCOMES[outcome] ?? [outcome]) : ["queued", "With the Router"];
+}
+
+function Trigger({ trigger }) {
+  const [state, words] = fate(trigger);
+  const { channel, author, trust, why, rule, tasks } = trigger;
+  const summary = html`
+    <span class="grow">
+      <span class="line">${oneLine(trigger.text) || "(no text)"}</span>
+      <span class="line byline">
+        <${Time} at=${trigger.created_at} /> · ${dotted(channel, oneLine(author, 60), trust !== "allowed" && trust, oneLine(why))}
+      </span>
+    </span>
+    <${State} of=${state} words=${words} />
+  `;
+  const facts = {
+    Why: oneLine(why, 1000),
+    Rule: rule,
+    Router: trigger.router,
+    Thread: html`<code>${trigger.thread}</code>`,
+    Tasks: tasks.length && tasks.map((id) => html`<a class="line" href=${to`tasks/${id}`}>${id}</a>`),
+    Facts: Object.entries(trigger.facts).map(([name, value]) => oneLine(`${name}: ${value}`)).join(", "),
+  };
+  return html`<li>
+    <${Fold} summary=${summary}>${() => html`<${Output} text=${trigger.text} /><${Facts} of=${facts} />`}<//>
+  </li>`;
+}
