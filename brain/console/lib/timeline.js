@@ -19,7 +19,8 @@ export class Timeline {
     this.seq = seq;
     this.draft = null;
     const add = (kind, fields) => this.entries[this.entries.push({ kind, seq, time, ...fields }) - 1];
-    const ledger = (title, fields) => this.ledgers.set(title, add("ledger", { title, fields }));
+    // `key` and `at` only place a ledger in the model's history.
+    const ledger = (title, { key, at, ...fields }) => this.ledgers.set(title, add("ledger", { title, fields }));
 
     switch (type) {
       case "session.configured":
