@@ -1,13 +1,15 @@
 """`longarm up`, `serve` and `migrate`."""
 
-from functools import partial
+import asyncio
 from typing import Annotated, Literal
 
 import typer
 import uvloop
 
 from brain import app, logs
+from brain.cli.console import new_link
 from brain.cli.terminal import note, say
+from brain.client import Client
 from brain.embedded.addresses import join_address
 from brain.embedded.home import Home
 from brain.embedded.stack import Options, provided, run_stack, stop_on_signals
@@ -40,8 +42,13 @@ def up(
     with home.turn():
         claim = home.claim()
         home.on_demand.unlink(missing_ok=True)
+    welcomes = []  # the loop keeps no task alive by itself
+
+    def on_ready(url: str, local: Device | None) -> None:
+        welcomes.append(asyncio.create_task(_welcome(settings, url, local)))
+
     with claim:
-        uvloop.run(run_stack(settings, claim, Options(device, trust), partial(_welcome, settings)))
+        uvloop.run(run_stack(settings, claim, Options(device, trust), on_ready))
 
 
 def serve(
@@ -97,8 +104,13 @@ def made_public(settings: Settings, public: str) -> Settings:
     )
 
 
-def _welcome(settings: Settings, url: str, local: Device | None) -> None:
+async def _welcome(settings: Settings, url: str, local: Device | None) -> None:
+    token = settings.token.get_secret_value() if settings.token else None
+    async with Client(url, token or Home(settings.home).ensure_secret("token")) as client:
+        link = await new_link(client)
     say(f"Longarm is ready at {url}")
+    say(f"  console       {link.url}")
+    say("                (works once; `longarm console` prints another)")
     say(f"  devices dial  {settings.public_device_addr or settings.device_addr}")
     if local:
         say(f"  local         {local.trust} trust in {', '.join(local.roots)}")
