@@ -11,7 +11,6 @@ x-brain: &brain
   <<: *confined
   image: longarm
   pull_policy: never
-  build: {context: ../.., dockerfile: deploy/Dockerfile}
   init: true
   read_only: true
   tmpfs: [/tmp]
@@ -37,6 +36,7 @@ x-replica: &replica
 services:
   api:
     <<: *replica
+    build: {context: ../.., dockerfile: deploy/Dockerfile}  # for every role
     command: [serve, --roles, api]
   worker:
     <<: *replica

@@ -7,29 +7,35 @@ import asyncio
 import sys
 from pathlib import Path
 
+from cryptography.hazmat.primitives.serialization import Encoding
+
 from brain.gateway.authority import PAIRING_LIFE, Authority
 from brain.settings import load_settings
 from brain.vault import Vault
 from hands_daemon import pairing
-from hands_daemon.identity import is_paired
+from hands_daemon.identity import is_paired, load_identity
 from protos.pairing import encode_token
 from session_store import devices
 from session_store.database import Database
 
 
-async def new_token(name: str, address: str) -> str:
+async def pair(name: str, address: str, home: Path, root: Path) -> None:
     settings = load_settings()
     assert settings.database_url
     db = await Database.open(settings.database_url.get_secret_value())
     try:
-        token, key = (await Authority.load(db, Vault.of(settings))).for_pairing(name, address)
+        authority = await Authority.load(db, Vault.of(settings))
+        # A restore may have brought another authority. A revoked device stays revoked.
+        ours = authority.certificate.public_bytes(Encoding.PEM).decode()
+        if is_paired(home) and load_identity(home).ca == ours:
+            return
+        token, key = authority.for_pairing(name, address)
         await db.run(devices.offer_pairing, name, key, PAIRING_LIFE.total_seconds())
     finally:
         await db.close()
-    return encode_token(token)
+    await asyncio.to_thread(pairing.pair, home, encode_token(token), [root], "full")
 
 
 if __name__ == "__main__":
     name, address, home, root = sys.argv[1:]
-    if not is_paired(Path(home)):
-        pairing.pair(Path(home), asyncio.run(new_token(name, address)), [Path(root)], "full")
+    asyncio.run(pair(name, address, Path(home), Path(root)))

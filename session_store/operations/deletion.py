@@ -37,6 +37,11 @@ async def delete_session(tx: Tx, session: str, idle_days: float = 0) -> None:
     ):
         raise Conflict(f"{session} still has the job {job}. Cancel that first, or wait.")
     await _delete_task(tx, session)
+    # The watchdog's reviews quote the log.
+    for review in await tx.rows(
+        "SELECT id FROM reviews JOIN sessions USING (id) WHERE session = ANY ($1) ORDER BY id", tree
+    ):
+        await delete_session(tx, review["id"])
     # No index leads from a session to its finished jobs, but its log names them.
     await tx.execute(
         """

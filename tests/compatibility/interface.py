@@ -1,0 +1,164 @@
+"""The public interface as lines, so that a break is a difference between two sets.
+
+Most lines offer something, and may not go. A line `THING ! DEMAND` asks something of callers,
+and may not come to a THING that was there before.
+"""
+
+import hashlib
+import inspect
+import re
+import typing
+from types import SimpleNamespace
+
+import typer
+from pydantic import BaseModel
+
+from brain import api, cli, client
+from brain.settings import Settings
+from hands_daemon.cli import app as hands
+from protos import hands_pb2
+from session_store.migrate import migrations
+
+
+def current():
+    context = SimpleNamespace(services=SimpleNamespace(settings=Settings.model_construct()))
+    return {
+        *http(api.build(context, everything=True).openapi()),
+        *proto(hands_pb2.DESCRIPTOR),
+        *commands("cli longarm", cli.root),
+        *commands("cli longarm-hands", typer.main.get_group(hands)),
+        *python(client),
+        *settings(Settings, "setting "),
+        # A database that has had a migration never sees an edit to it.
+        *(f"migration {name} {_digest(sql)}" for name, sql in migrations().items()),
+    }
+
+
+def breaks(recorded, now):
+    gone = [f"gone or changed: {line}" for line in recorded - now if " ! " not in line]
+    new = [line for line in now - recorded if line.partition(" ! ")[0] in recorded]
+    return sorted(gone + [f"newly required: {line}" for line in new])
+
+
+def http(document):
+    for path, methods in document["paths"].items():
+        for method, route in methods.items():
+            yield (name := f"http {method.upper()} {path}")
+            for parameter in route.get("parameters", ()):
+                yield from _taken(name, parameter["name"], parameter["schema"])
+                yield from [f"{name} ! {parameter['name']}"] * parameter["required"]
+            if body := route.get("requestBody"):
+                yield from [f"{name} ! body"] * body.get("required", False)
+                for content in body["content"].values():
+                    yield from _taken(name, "body", content["schema"])
+                    yield from _schemas(document, content["schema"], taken=True)
+            for status, answer in route["responses"].items():
+                schema = answer.get("content", {}).get("application/json", {}).get("schema", {})
+                yield from _given(name, status, schema)
+                yield from _schemas(document, schema, taken=False)
+
+
+def _schemas(document, start, taken, seen=()):
+    for title in set(re.findall(r"#/components/schemas/([^']+)", repr(start))) - set(seen):
+        yield (name := f"http {title}")
+        schema = document["components"]["schemas"][title]
+        for field, inner in schema.get("properties", {}).items():
+            yield from (_taken if taken else _given)(name, field, inner)
+        for field in schema.get("required", ()):
+            yield f"{name} ! {field}" if taken else f"{name} always gives {field}"
+        yield from _schemas(document, schema, taken, (*seen, title))
+
+
+def _taken(name, field, schema):
+    """What is taken may widen."""
+    for kind in _kinds(schema):
+        yield f"{name} takes {field} {kind}"
+
+
+def _given(name, field, schema):
+    """What is given keeps its types, though an enumeration may grow."""
+    kinds = set(_kinds(schema))
+    yield f"{name} gives {field} {'|'.join(sorted({k.partition('=')[0] for k in kinds}))}"
+    yield from (f"{name} gives {field} {kind}" for kind in kinds if "=" in kind)
+
+
+def _kinds(schema):
+    for choice in schema.get("anyOf", [schema]):
+        if "$ref" in choice:
+            yield choice["$ref"].rpartition("/")[2]
+        elif "items" in choice:
+            yield from (f"[]{kind}" for kind in _kinds(choice["items"]))
+        elif values := [choice["const"]] if "const" in choice else choice.get("enum"):
+            yield from (f"{choice['type']}={value}" for value in values)
+        else:
+            yield choice.get("type", "any")
+
+
+def proto(file):
+    for service in file.services_by_name.values():
+        for call in service.methods:
+            takes, gives = (call.input_type.name, call.output_type.name)
+            streams = f"streams {call.client_streaming} {call.server_streaming}"
+            yield f"proto {call.full_name} {takes} {gives} {streams}"
+    yield from _messages(file.message_types_by_name.values(), file.enum_types_by_name.values())
+
+
+def _messages(messages, enums):
+    for enum in enums:
+        yield from (f"proto {enum.full_name}.{each.name} = {each.number}" for each in enum.values)
+    for message in messages:
+        for field in message.fields:
+            named = field.message_type or field.enum_type
+            kind = f"{'[]' * field.is_repeated}{named.name if named else f'type {field.type}'}"
+            among = f" in {field.containing_oneof.name}" if field.containing_oneof else ""
+            yield f"proto {field.full_name} = {field.number} {kind}{among}"
+        yield from _messages(message.nested_types, message.enum_types)
+
+
+def commands(name, command):
+    yield name
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    for each in command.params:
+        if each in arguments:
+            words = [f"argument {arguments.index(each) + 1}"]
+        else:
+            words = [
+                f"{o}{'' if each.is_flag else ' VALUE'}" for o in each.opts + each.secondary_opts
+            ]
+        yield from (f"{name} takes {word}" for word in words)
+        choices = typing.get_args(each.type_descriptor.annotation)
+        yield from (f"{name} takes {words[0]} {c}" for c in choices if isinstance(c, str))
+        yield from [f"{name} ! {words[0]}"] * each.required
+    for inner in command.list_commands(None) if hasattr(command, "list_commands") else ():
+        yield from commands(f"{name} {inner}", command.get_command(None, inner))
+
+
+def python(module):
+    for public in module.__all__:
+        yield f"client {public}"
+        for method, function in inspect.getmembers(getattr(module, public), inspect.isfunction):
+            if method == "__init__" or not method.startswith("_"):
+                yield from _signature(f"client {public}.{method}", function)
+
+
+def _signature(name, function):
+    yield name
+    yield from [f"{name} is awaited"] * inspect.iscoroutinefunction(function)
+    for place, each in enumerate(list(inspect.signature(function).parameters.values())[1:], 1):
+        if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+            at = f" at {place}" if each.kind == each.POSITIONAL_OR_KEYWORD else ""
+            yield f"{name} takes {each.name}{at}"
+            yield from [f"{name} ! {each.name}"] * (each.default is each.empty)
+
+
+def settings(model, prefix):
+    for name, field in model.model_fields.items():
+        yield prefix + name
+        for kind in (field.annotation, *typing.get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from settings(kind, f"{prefix}{name}.")
+
+
+def _digest(sql):
+    code = " ".join(re.sub(r"--.*", "", sql).split())
+    return hashlib.sha256(code.encode()).hexdigest()[:16]
