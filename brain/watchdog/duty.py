@@ -36,7 +36,8 @@ class Duty:
         """False if another watchdog leads. Each effect is claimed too, in case both think so."""
         db, alarm = self._db, self._alarm
         leader = await db.run(health.leader)
-        await self._sentry.database_is_up(db, leading=leader in (None, self._replica))
+        if before:  # an outage is over only once a whole pass has worked
+            await self._sentry.database_is_up(db, leading=leader in (None, self._replica))
         if leader != self._replica:
             return False
         await tracking.reconcile(db, findings, before)

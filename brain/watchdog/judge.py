@@ -34,7 +34,7 @@ _STEER = "[From Longarm's watchdog, which read your log. It is not a person, and
 class Intervene(Arguments):
     session: str
     action: Literal["steer", "cancel", "escalate"]
-    text: Annotated[str, Field(pattern=r"\S", max_length=2000)]
+    text: Annotated[str, Field(min_length=1, max_length=1000)]
     """To steer: what the session should do differently. Otherwise: what the owner should know."""
 
 

@@ -1,6 +1,7 @@
 """The watchdog's two loops: one that works through the database, and one that never waits on it."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 
@@ -33,6 +34,7 @@ class Watchdog:
         self._sentry = Sentry(settings, self._alarm)
         self._trouble: Finding | None = None
         """Why the database is of no use though it may answer, as when its disk is full."""
+        self._sound_at = 0.0
 
     async def run(self) -> None:
         """Until it is cancelled. Raises Failure for settings or plugins that can never work."""
@@ -40,8 +42,10 @@ class Watchdog:
         async def patrol(duty: Duty) -> None:
             before: list[Finding] = []
             while not _database_fault(findings := await checks.examine(duty.site)):
+                if before:
+                    self._trouble, self._sound_at = None, time.monotonic()
                 await duty.act(findings, before)
-                before, self._trouble = findings, None
+                before = findings
                 await asyncio.sleep(self._interval)
 
         async with asyncio.TaskGroup() as tasks:
@@ -81,8 +85,12 @@ class Watchdog:
     async def _watch_the_database(self) -> None:
         before = None
         while True:
+            began = time.monotonic()
             found = await checks.run("database", Site(self._locate()))
-            if (fault := _database_fault(found) or self._trouble) and before:
+            fault, self._trouble = _database_fault(found) or self._trouble, None
+            if self._sound_at > began:  # the answer took so long that it is out of date
+                fault = None
+            if fault and before:
                 await self._sentry.database_is_down(fault)
             before = fault
             await asyncio.sleep(self._interval)

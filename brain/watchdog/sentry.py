@@ -50,13 +50,16 @@ class Sentry:
             outage.told = outage.told or await self._alarm.tell(incident, "opened")
             command = self._alarm.command_for(incident.topic)
             cooled = not outage.restarted_at or now - outage.restarted_at >= self._cool_down
-            if command and cooled and incident.restarts < MAX_RESTARTS:
+            if not cooled or incident.restarts >= MAX_RESTARTS:
+                command = None
+            if command:
                 outage.incident = replace(incident, restarts=incident.restarts + 1)
                 outage.restarted_at = now
-                await restart(command)
-            with suppress(OSError):
+            with suppress(OSError):  # first, since the command may restart this process too
                 self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._file.write_text(outage.model_dump_json(), "utf-8")
+            if command:
+                await restart(command)
 
     async def database_is_up(self, db: Database, leading: bool) -> None:
         """Records the outage as an open incident, which then clears like any other."""

@@ -121,7 +121,11 @@ async def latest_messages(tx: Tx, session: str, limit: int) -> list[UserMessage]
 
 
 async def under_way(tx: Tx) -> int:
-    count: int = await tx.value("SELECT count(*) FROM reviews WHERE verdict IS NULL")
+    """Not those that a restore has paused, which would hold up all others."""
+    count: int = await tx.value(
+        """SELECT count(*) FROM reviews r
+        WHERE verdict IS NULL AND (SELECT paused IS NULL FROM sessions WHERE id = r.id)"""
+    )
     return count
 
 

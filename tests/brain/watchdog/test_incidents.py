@@ -168,3 +168,15 @@ async def test_with_no_route_set_the_owner_is_told_on_the_home_thread(brain, set
 
     [reply] = await brain.db.run(outbox.page, "", 10)
     assert reply.thread == "longarm" and "is down" in reply.text
+
+
+async def test_a_database_that_answers_but_cannot_be_used_is_one_incident(brain, settings, webhook):
+    async with brain.db.connection() as tx:
+        await tx.execute("INSERT INTO migrations (name, breaking) VALUES ('9999_future', true)")
+        async with on_watch(settings()):
+            await eventually(webhook.heard)
+            await tx.execute("DELETE FROM migrations WHERE breaking")
+            await eventually(lambda: len(webhook.alerts) > 1)
+
+    assert webhook.heard() == [("opened", "database"), ("cleared", "database")]
+    assert "too new" in webhook.alerts[0]["text"]
