@@ -1,7 +1,16 @@
 """Finds the caveats in a specialist's answer, so that no model has to pass them on."""
 
 import re
+from itertools import takewhile
 
+from brain.plugins import Context, StoreHook
+from session_store import inbox
+from session_store.database import Tx
+from session_store.events import AssistantMessage, TurnEnded, UserMessage
+from session_store.ids import new_id
+
+CAVEATS = "caveats"
+"""The source of a message that holds nothing else."""
 _MARKED = re.compile(r"\bcaveats?[*_]*:[*_]*(.*)|^[#*_ ]*caveats?[*_ ]*$", re.IGNORECASE)
 _ITEM = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+(.*)")
 _NOTHING = ("", "none", "n/a")
@@ -25,3 +34,22 @@ def caveats_in(text: str) -> list[str]:
         else:
             under_heading = False
     return [caveat for caveat in found if caveat.rstrip(".").lower() not in _NOTHING]
+
+
+class EarlierCaveats(StoreHook):
+    """Only a specialist's last message answers the orchestrator. This sends the caveats of those
+    before it, such as an answer that a new instruction overtook."""
+
+    name = "caveats"
+
+    async def turn_ended(self, tx: Tx, context: Context, ended: TurnEnded) -> None:
+        state, parent = context.state, context.session.parent
+        turn = takewhile(
+            lambda m: not (isinstance(m, UserMessage) and m.starts_turn), reversed(state.history)
+        )
+        said = [m.text for m in turn if isinstance(m, AssistantMessage) and m is not state.reply]
+        lines = [f"Caveat: {caveat}" for text in reversed(said) for caveat in caveats_in(text)]
+        if parent and lines:
+            text = "\n".join(lines)
+            message = inbox.Message(id=new_id("inp"), text=text, kind="inject", source=CAVEATS)
+            await inbox.deliver(tx, parent, message)

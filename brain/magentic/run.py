@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from brain.loop.state import State
-from brain.magentic.caveats import caveats_in
+from brain.magentic.caveats import CAVEATS, caveats_in
 from session_store.events import AssistantMessage, ToolResult, UserMessage
 from session_store.ledgers import ProgressLedger, TaskLedger
 from session_store.values import label
@@ -84,6 +84,9 @@ class Run:
 
     def _heard(self, message: UserMessage) -> None:
         if message.source == "loop" or message.source.startswith("hook:"):
+            return
+        if message.source == CAVEATS:
+            self.caveats |= dict.fromkeys(caveats_in(message.text))
             return
         if message.source == "child":
             self._reported("A late answer", message.text)

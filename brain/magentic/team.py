@@ -1,6 +1,7 @@
 """The specialists: the default team with the settings laid over it, and each member's mode."""
 
 from brain.failure import Failure
+from brain.magentic.caveats import EarlierCaveats
 from brain.plugins import Mode, Registry
 from brain.prompts import prompt
 from brain.settings.magentic import MagenticSettings, Member
@@ -62,4 +63,5 @@ def mode_of(registry: Registry, name: str, member: Member, budget: Budget) -> Mo
         tools = [tool for tool in registry.tools.values() if tool.name in member.tools]
     role = f"You are `{name}`, a specialist in a team. Your job: {member.description}"
     text = "\n\n".join(filter(None, (role, member.prompt, prompt(__package__, "specialist"))))
-    return Mode(mode_name(name), text, tuple(tools), tuple(registry.standard_hooks), budget=budget)
+    hooks = (*registry.standard_hooks, EarlierCaveats())
+    return Mode(mode_name(name), text, tuple(tools), hooks, budget=budget)

@@ -1,0 +1,54 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from brain.failure import Failure
+from tests.support import require
+from tests.support.in_process import running
+from tests.support.model import Reply, call, steps
+
+EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """Built and installed as a user would, but into a folder that only this test imports from."""
+    require("uv")
+    site = tmp_path / "site"
+    install = ["uv", "pip", "install", "-q", "--no-deps", "--python", sys.executable]
+    subprocess.run([*install, "--target", site, EXAMPLE], check=True)
+    monkeypatch.syspath_prepend(site)
+    yield site
+    sys.modules.pop("longarm_example", None)
+
+
+async def test_the_example_runs_and_a_tool_that_raises_fails_only_its_call(
+    installed, tmp_path, database_url, model
+):
+    model.script = steps(
+        call("convert_time", time="2030-01-07T09:00+01:00", zone="Atlantis/Harbour"),
+        call("convert_time", time="2030-01-07T09:00+01:00", zone="Asia/Tokyo"),
+        Reply("17:00 in Tokyo."),
+        Reply("That is 08:00 UTC."),
+    )
+    async with running(tmp_path, database_url, **model.settings()) as brain:
+        session = await brain.session("When is the call?", mode="meetings")
+
+        assert await session.endings() == ["completed"]
+        raised, converted = await session.events("tool.result")
+        assert raised.is_error and "ZoneInfoNotFoundError" in raised.text
+        assert converted.text == "Monday 17:00 JST"
+        assert (await session.events("user.message"))[-1].source == "hook:also-in-utc"
+        assert brain.registry.tools["convert_time"] in brain.registry.mode("standard").tools
+
+
+async def test_a_plugin_that_cannot_load_is_named(installed, tmp_path, database_url):
+    module = installed / "longarm_example.py"
+    module.unlink()  # it may be a link into uv's cache
+    module.write_text("import a_package_that_is_gone")
+
+    with pytest.raises(Failure, match=r"The plugin example .* failed to load"):
+        async with running(tmp_path, database_url):
+            pass
