@@ -1,36 +1,14 @@
 """`longarm chat`."""
 
-import asyncio
-from contextlib import aclosing
-
-from brain.cli import wording
-from brain.cli.approvals import Question
+from brain.cli import workplace
 from brain.cli.ask import DeviceOption, ModelOption, ModeOption, SessionOption, open_session
+from brain.cli.chat_agent import AgentChat
 from brain.cli.chat_screen import ChatScreen
-from brain.cli.connection import Connection, connect
+from brain.cli.chat_session import SessionChat
+from brain.cli.connection import connect
 from brain.cli.prompts import is_interactive
 from brain.cli.terminal import note
-from brain.cli.transcript import Transcript
-from brain.client import Disconnected
 from brain.failure import Failure
-from brain.schemas import Activity, Delta, Event, Session
-
-_HELP = """\
-Typing while it works steers it. Alt-Enter starts a new line.
-Ctrl-C or /cancel   cancel the turn
-Ctrl-D or /quit     leave; the work carries on
-/approve N          approve what was shown as N
-/deny N [REASON]    deny it
-/model NAME         change the model, as PROVIDER:NAME"""
-
-_BACKLOG_EVENTS = 60
-_DOING = {
-    "idle": "ready",
-    "running_tool": "running a tool",
-    "stopping": "finishing",
-    "waiting_device": "waiting for a device",
-    "waiting_approval": "waiting for approval",
-}
 
 
 async def chat(
@@ -39,141 +17,21 @@ async def chat(
     mode: ModeOption = None,
     model: ModelOption = None,
 ) -> None:
-    """Typing during a turn steers it. Ctrl-C cancels the turn, and Ctrl-D leaves."""
+    """It takes the next request while earlier ones run. With --session, --mode or --model you talk
+    to one session instead. Ctrl-D leaves, and stops nothing."""
     if not is_interactive():
         raise Failure("`longarm chat` needs a terminal. In a script, use `longarm ask`.")
     async with connect("stack" if model else "model") as connection:
-        opened = await open_session(connection, session, device, mode, model)
-        conversation = SessionChat(connection, opened, ChatScreen())
-        await conversation.run()
-        latest = await connection.client.session(opened.id)
-        if latest.status != "idle" or latest.waiting:
-            connection.keep_running()
-        note(f"To come back: longarm chat --session {opened.id}")
-
-
-class ChatApprovals:
-    """Numbers each approval as it is shown, so that an answer cannot land on another."""
-
-    def __init__(self, connection: Connection, screen: ChatScreen) -> None:
-        self._connection, self._screen = connection, screen
-        self._seen: set[str] = set()
-        self._questions: dict[str, Question] = {}
-
-    async def show(self, id: str) -> None:
-        if id in self._seen:
-            return
-        self._seen.add(id)
-        question = await Question.fetch(self._connection, id)
-        number = str(len(self._questions) + 1)
-        self._questions[number] = question
-        self._screen.line("\nApproval needed:", "bold fg:ansiyellow")
-        self._screen.line(question.text, "")
-        self._screen.line(f"/approve {number}, or /deny {number} [REASON]", "fg:ansiyellow")
-
-    async def answer(self, approve: bool, typed: str) -> None:
-        number, _, reason = typed.partition(" ")
-        if not (question := self._questions.get(number)):
-            raise Failure("Give the number that was shown with it, as in /approve 1.")
-        if approve:
-            await question.approve(self._connection)
+        if session or mode or model:
+            opened = await open_session(connection, session, device, mode, model)
+            await SessionChat(connection, opened, ChatScreen()).run()
+            latest = await connection.client.session(opened.id)
+            if latest.status != "idle" or latest.waiting:
+                connection.keep_running()
+            note(f"To come back: longarm chat --session {opened.id}")
         else:
-            await self._connection.client.deny(question.approval.id, reason.strip())
-        self._screen.line("Approved." if approve else "Denied.")
-
-
-class SessionChat:
-    def __init__(self, connection: Connection, session: Session, screen: ChatScreen) -> None:
-        self._client, self._session, self._screen = connection.client, session, screen
-        self._activity: Activity = session
-        self._approvals = ChatApprovals(connection, screen)
-        self._transcript = Transcript(screen)
-        self._typed: list[str] = []  # on the screen already, and not yet in the log
-
-    async def run(self) -> None:
-        place = " in ".join(filter(None, (self._session.device, self._session.cwd)))
-        self._screen.line(f"Session {self._session.id}{place and ' on '}{place}. /help for help.")
-        self._show_status()
-        async with asyncio.TaskGroup() as tasks:
-            watching = tasks.create_task(self._watch())
-            while await self._take_input():
-                pass
-            watching.cancel()
-
-    async def _take_input(self) -> bool:
-        """False when the person leaves."""
-        try:
-            typed = (await self._screen.read()).strip()
-        except KeyboardInterrupt:
-            typed = "/cancel"
-        except EOFError:
-            typed = "/quit"
-        try:
-            if typed and typed != "/quit":
-                await self._obey(typed)
-        except Failure as failure:
-            self._screen.line(str(failure), "fg:ansired")
-        return typed != "/quit"
-
-    async def _obey(self, typed: str) -> None:
-        id, is_idle = self._session.id, self._activity.status == "idle"
-        word, _, rest = typed.partition(" ")
-        match word:
-            case "/help":
-                self._screen.line(_HELP)
-            case "/cancel" if is_idle:
-                self._screen.line("Nothing is running. Ctrl-D leaves.")
-            case "/cancel":
-                await self._client.cancel(id)
-            case "/approve" | "/deny":
-                await self._approvals.answer(word == "/approve", rest.strip())
-            case "/model":
-                await self._client.change_model(id, rest.strip())
-                self._screen.line(f"The next step uses {rest.strip()}.")
-            case _ if word.startswith("/") and word[1:].isalpha():
-                raise Failure(f"There is no command {word}. /help lists them.")
-            case _:
-                self._screen.line(f"\n> {typed}", "bold")
-                self._typed.append(typed)
-                await self._client.send(id, typed, "steer")  # on an idle session, it starts a turn
-
-    async def _watch(self) -> None:
-        after = max(self._session.seq - _BACKLOG_EVENTS, 0)
-        async with aclosing(self._client.stream(self._session.id, after)) as updates:
-            async for update in updates:
-                try:
-                    match update:
-                        case Delta():
-                            self._transcript.delta(update)
-                        case Event():
-                            await self._show_event(update)
-                        case Activity():
-                            self._activity = update
-                            self._show_status()
-                            for approval in wording.pending_approvals(update):
-                                await self._approvals.show(approval)
-                        case Disconnected():
-                            self._screen.status("lost the server; trying again")
-                except Failure as failure:
-                    self._screen.line(str(failure), "fg:ansired")
-
-    async def _show_event(self, event: Event) -> None:
-        self._transcript.event(event)
-        data = event.data
-        if event.type == "user.message" and data.get("source", "user") == "user":
-            if data["text"] in self._typed:
-                self._typed.remove(data["text"])
-            else:
-                self._screen.line(f"\n> {data['text']}", "bold")
-        elif event.type == "turn.ended" and data["reason"] != "completed":
-            self._screen.line(wording.ending(data), "fg:ansired")
-        elif event.type == "assistant.message" and event.seq > self._session.seq:
-            self._session = await self._client.session(self._session.id)
-            self._show_status()
-
-    def _show_status(self) -> None:
-        status = self._activity.status
-        parts = [wording.waits(self._activity) or _DOING.get(status, status)]
-        if background := sum(wait.detached for wait in self._activity.waiting):
-            parts.append(f"{background} in the background")
-        self._screen.status(" · ".join([*parts, wording.spent(self._session.usage)]))
+            device, cwd = await workplace.choose(connection, device)
+            conversation = AgentChat(connection, ChatScreen(), device, cwd)
+            await conversation.run()
+            if await conversation.has_work():
+                connection.keep_running()

@@ -37,9 +37,9 @@ class AgentCalls(Transport):
         return await self._get(Trigger, path("triggers", id))
 
     def triggers(
-        self, *, thread: str | None = None, last: int | None = None
+        self, *, thread: str | None = None, channel: str | None = None, last: int | None = None
     ) -> AsyncIterator[Trigger]:
-        return self._list(Trigger, path("triggers"), thread=thread, last=last)
+        return self._list(Trigger, path("triggers"), thread=thread, channel=channel, last=last)
 
     def replies(
         self,

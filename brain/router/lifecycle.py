@@ -83,7 +83,7 @@ async def file_report(tx: Tx, task: Task, content: Content) -> None:
     heard = ("done", "blocked") if task.silent else ("progress", "done", "blocked", "failed")
     wakes = content.state in heard or (content.state == "dropped" and not task.silent)
     line = cards.card(
-        "report",
+        "report" if wakes else "ended",
         task=task.id,
         thread=task.thread,
         state=content.state,

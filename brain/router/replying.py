@@ -93,7 +93,8 @@ async def _reply(tx: Tx, registry: Registry, router: Router, said: Reply, state:
     answered = await reports.answer(tx, router, thread.id, said.task)
     text = said.text + speaking.caveats(answered, said.text)
     id_ = await outbox.add(tx, to, text, author="router", router=router.name)
-    if ids and not answered:  # passing on a report is no answer to what came in beside it
+    # Passing on a report is no answer to a trigger that came in beside it.
+    if ids and not any(report.owed for report in answered):
         await triggers.decide(tx, ids, "answered", f"Answered in {id_}.")
     return Answer(f"Sent as {id_}{', with the caveats' if text != said.text else ''}.")
 

@@ -4,7 +4,7 @@ import posixpath
 from contextlib import suppress
 
 from protos import hands_pb2 as pb
-from session_store import jobs, sessions
+from session_store import activity, jobs, sessions
 from session_store.agent import tasks
 from session_store.agent.tasks import Task
 from session_store.database import Tx
@@ -35,6 +35,9 @@ async def add(tx: Tx, task: Task, repository: str) -> None:
 async def remove_if_clean(tx: Tx, task: Task) -> None:
     """Ignored files count as work, and so do commits on no branch. An unmerged branch stays."""
     if task.repository is None:
+        return
+    [doing] = await activity.of(tx, [await sessions.get(tx, task.session)])
+    if doing.waiting:  # a job that it left running may still write there
         return
     tree = f"{FOLDER}/{task.id}"
     command = (

@@ -152,15 +152,23 @@ async def get(tx: Tx, id_: str) -> Reply:
 
 
 async def page(
-    tx: Tx, after: str, limit: int, *, thread: str | None = None, newest: bool = False
+    tx: Tx,
+    after: str,
+    limit: int,
+    *,
+    thread: str | None = None,
+    channel: str | None = None,
+    newest: bool = False,
 ) -> list[Reply]:
     rows = await tx.rows(
         f"""SELECT {_COLUMNS} FROM replies
         WHERE serial > coalesce((SELECT serial FROM replies WHERE id = $1), 0)
             AND {"thread = $3" if thread else "$3::text IS NULL"}
+            AND channel = coalesce($4, channel)
         ORDER BY serial {"DESC" if newest else ""} LIMIT $2""",
         after,
         limit,
         thread or None,
+        channel,
     )
     return [_reply(row) for row in (reversed(rows) if newest else rows)]

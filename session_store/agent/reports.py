@@ -25,11 +25,11 @@ class Report:
     created_at: datetime
     task: str
     content: Content
-    told: list[str]
-    """The threads on which a reply has answered it."""
+    owed: bool
+    """Someone waits to hear of it, and the Router's turn is not over."""
 
 
-_COLUMNS = "r.serial, r.created_at, r.task, content, told"
+_COLUMNS = "r.serial, r.created_at, r.task, content, owed"
 _SEEN = "router = $1 AND NOT EXISTS (SELECT FROM inbox WHERE session = $2 AND seq = r.seq)"
 
 

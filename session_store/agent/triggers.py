@@ -65,18 +65,20 @@ async def add(tx: Tx, triggers: Sequence[Trigger]) -> set[str]:
             *(t.trusted, t.router, t.route, label(t.why, 500), t.observe, e.stored()),
             label(f"{e.author}: {e.text[: PREVIEW * 4]}", PREVIEW),
             fold(f"{e.author} {e.text}") if t.router else "",
+            e.channel,
         )
         for t in triggers
         for e in [t.event]
     )
     rows = await tx.rows(
         """INSERT INTO triggers (id, key, thread, place, trusted, router, route, why, observe,
-            event, preview, folded)
+            event, preview, folded, channel)
         SELECT id, key, thread, place, trusted, router, route, why, observe, event::json, preview,
-            folded
+            folded, channel
         FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::boolean[], $6::text[],
-            $7::text[], $8::text[], $9::boolean[], $10::text[], $11::text[], $12::text[])
-            g (id, key, thread, place, trusted, router, route, why, observe, event, preview, folded)
+            $7::text[], $8::text[], $9::boolean[], $10::text[], $11::text[], $12::text[],
+            $13::text[]) g (id, key, thread, place, trusted, router, route, why, observe, event,
+                preview, folded, channel)
         ON CONFLICT (key) DO NOTHING RETURNING id""",
         *zip(*columns, strict=True),
     )
@@ -100,15 +102,23 @@ async def get(tx: Tx, id_: str) -> Trigger:
 
 
 async def page(
-    tx: Tx, after: str, limit: int, *, thread: str | None = None, newest: bool = False
+    tx: Tx,
+    after: str,
+    limit: int,
+    *,
+    thread: str | None = None,
+    channel: str | None = None,
+    newest: bool = False,
 ) -> list[Trigger]:
     rows = await tx.rows(
         f"""{_SELECT} WHERE serial > coalesce((SELECT serial FROM triggers WHERE id = $1), 0)
             AND {"thread = $3" if thread else "$3::text IS NULL"}
+            AND channel = coalesce($4, channel)
         ORDER BY serial {"DESC" if newest else ""} LIMIT $2""",
         after,
         limit,
         thread or None,
+        channel,
     )
     return [_trigger(row) for row in (reversed(rows) if newest else rows)]
 

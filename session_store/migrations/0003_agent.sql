@@ -21,6 +21,7 @@ CREATE TABLE triggers (
     serial bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
     created_at timestamptz NOT NULL DEFAULT now(),
     key text COLLATE "C" NOT NULL UNIQUE,
+    channel text NOT NULL,
     thread text COLLATE "C" NOT NULL,
     place text COLLATE "C" NOT NULL,
     trusted boolean NOT NULL,

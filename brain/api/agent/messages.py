@@ -90,10 +90,11 @@ async def list_triggers(
     limit: Limit = 100,
     newest: Newest = False,
     thread: ThreadName = None,
+    channel: str | None = None,
 ) -> Page[schemas.Trigger]:
     async with api.db.connection() as tx:
         thread = await _thread(tx, thread)
-        found = await triggers.page(tx, after, limit, thread=thread, newest=newest)
+        found = await triggers.page(tx, after, limit, thread=thread, channel=channel, newest=newest)
         return Page(items=await _views(tx, found))
 
 
@@ -110,6 +111,7 @@ async def list_replies(
     limit: Limit = 100,
     newest: Newest = False,
     thread: ThreadName = None,
+    channel: str | None = None,
     wait: Annotated[float, Query(ge=0, le=3600)] = 0,
 ) -> Page[schemas.Reply]:
     """What the agent has said. With `wait`, an empty answer takes up to that many seconds."""
@@ -120,7 +122,9 @@ async def list_replies(
             changed.clear()
             async with api.db.connection() as tx:
                 id_ = await _thread(tx, thread)
-                found = await outbox.page(tx, after, limit, thread=id_, newest=newest)
+                found = await outbox.page(
+                    tx, after, limit, thread=id_, channel=channel, newest=newest
+                )
             if found or loop.time() >= deadline or api.draining:
                 return Page(items=[schemas.Reply.model_validate(reply) for reply in found])
             with suppress(TimeoutError):

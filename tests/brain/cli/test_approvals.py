@@ -93,7 +93,7 @@ def test_ask_takes_the_answer_at_a_terminal(terminal, server, with_key, typed, h
 def test_chat_approves_by_number(terminal, server, with_key):
     escalated = call("bash", command="echo allowed-$((6 * 7))", escalate=True)
     server.model.script = steps(escalated, Reply("Finished."))
-    with terminal("chat", "--device", "guarded") as screen:
+    with terminal("chat", "--mode", "standard", "--device", "guarded") as screen:
         screen.expect("ready")
         screen.type("go\r")
         screen.expect("/approve 1")

@@ -68,7 +68,7 @@ def test_chat_streams_markdown_and_takes_typing_as_a_steer(terminal, server):
         return call("bash", command="sleep 60")
 
     server.model.script = script
-    with terminal("chat") as screen:
+    with terminal("chat", "--mode", "standard") as screen:
         screen.expect("ready")
         screen.type("paint it red\r")
         screen.expect("→ bash: sleep 60")
