@@ -8,18 +8,15 @@ const SILENCE_MS = 40_000; // the server pings every 15 s
 /** Calls `hear(type, data)` until `signal` aborts, resuming after the last logged event heard. */
 export async function follow(session, after, hear, signal) {
   while (!signal.aborted) {
-    try {
-      for await (const frame of frames(path`sessions/${session}/stream`, after, signal)) {
-        if (frame.data) hear(frame.event, JSON.parse(frame.data));
-        if (frame.id) after = Number(frame.id);
-      }
-    } catch (error) {
-      if (error.passing === false) throw error;
+    for await (const frame of frames(path`sessions/${session}/stream`, after, signal)) {
+      if (frame.data) hear(frame.event, JSON.parse(frame.data));
+      if (frame.id) after = Number(frame.id);
     }
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS * (0.5 + Math.random())));
   }
 }
 
+/** Ends when the connection does, however it does. Only a refusal is thrown. */
 async function* frames(route, after, signal) {
   const connection = new AbortController();
   const watch = () => setTimeout(() => connection.abort(), SILENCE_MS);
@@ -31,10 +28,12 @@ async function* frames(route, after, signal) {
     for (let rest = "", read; !(read = await reader.read()).done && !signal.aborted; ) {
       clearTimeout(silence);
       silence = watch();
-      const blocks = (rest + read.value).split("\n\n");
+      const blocks = (rest + read.value.replaceAll("\r", "")).split("\n\n");
       rest = blocks.pop();
       yield* blocks.map(fields);
     }
+  } catch (error) {
+    if (error.passing === false) throw error;
   } finally {
     clearTimeout(silence);
     connection.abort();

@@ -3,7 +3,7 @@
 import { html } from "../lib/dom.js";
 
 /** `points` are `{label, value}`, oldest first. A screen reader gets them as a list. */
-export function Plot({ title, headline, points, format }) {
+export function Plot({ title, headline, points, format, none = "Nothing yet" }) {
   const top = Math.max(0, ...points.map((point) => point.value));
   const bar = ({ label, value }) =>
     html`<li title="${label}: ${format(value)}">
@@ -11,7 +11,7 @@ export function Plot({ title, headline, points, format }) {
       <span class="bar" style=${{ height: `${(100 * value) / top}%` }}></span>
     </li>`;
   return html`<figure class="card plot">
-    <figcaption><span class="faint">${title}</span><strong>${top ? headline : "Nothing yet"}</strong></figcaption>
+    <figcaption><span class="faint">${title}</span><strong>${top ? headline : none}</strong></figcaption>
     ${top > 0 &&
     html`
       <span class="scale">${format(top)}</span>

@@ -2,9 +2,10 @@
 
 import { get, list, path, post } from "../lib/api.js";
 import { html } from "../lib/dom.js";
-import { readable } from "../lib/format.js";
+import { oneLine, readable } from "../lib/format.js";
 import { Confirm } from "./controls.js";
 import { Icon } from "./icon.js";
+import { Markdown } from "./markdown.js";
 import { State } from "./state.js";
 
 const MAX_WATCHED = 20;
@@ -21,6 +22,12 @@ export function TaskState({ task: { state, place, waits, activity } }) {
   if (place) return html`<${State} of="queued" words="Queued, number ${place}" />`;
   const doing = activity?.status === "idle" ? null : activity?.status;
   return html`<${State} of=${state === "running" ? (doing ?? waits ?? state) : state} />`;
+}
+
+/** Its first paragraph. */
+export function LatestReport({ task }) {
+  const summary = task.reports.at(-1)?.summary.trim();
+  return summary && html`<${Markdown} text=${oneLine(summary.split("\n\n")[0], 300)} />`;
 }
 
 export function Caveats({ task }) {

@@ -2,7 +2,7 @@
 
 import { changed, get, list, path, post } from "../lib/api.js";
 import { html, useState } from "../lib/dom.js";
-import { count, oneLine, spent } from "../lib/format.js";
+import { count, oneLine, readable, spent } from "../lib/format.js";
 import { useWhileVisible } from "../lib/live.js";
 import { usePoll } from "../lib/poll.js";
 import { to } from "../lib/route.js";
@@ -13,7 +13,7 @@ import { Icon } from "../parts/icon.js";
 import { Empty, Following, Header, Loaded, Time, useLimit } from "../parts/layout.js";
 import { Markdown } from "../parts/markdown.js";
 import { State, Waits } from "../parts/state.js";
-import { StopTask, TaskState, liveTasks } from "../parts/task.js";
+import { LatestReport, StopTask, TaskState, liveTasks } from "../parts/task.js";
 
 const CONVERSATION = "chat";
 const TASKS_SHOWN = 20;
@@ -122,8 +122,10 @@ function Message({ message, aim }) {
       </p>
     </div>`;
   }
-  return html`<div class="theirs ${message.author === "router" ? "" : "by-code"}">
-    <${Markdown} text=${text} />
+  // Code's own notices quote commands that wait for approval, parts of which Markdown would hide.
+  const isNotice = message.author !== "router";
+  return html`<div class="theirs ${isNotice ? "by-code" : ""}">
+    ${isNotice ? html`<p class="written">${readable(text)}</p>` : html`<${Markdown} text=${text} />`}
     <p class="row byline">
       <${Time} at=${at} />
       <button class="quiet" onClick=${() => aim({ thread, about: text })}>Reply</button>
@@ -132,12 +134,11 @@ function Message({ message, aim }) {
 }
 
 function LiveTask({ task, aim }) {
-  const latest = task.reports.at(-1)?.summary;
   return html`<article class="card stack tight">
     <h3><a href=${to`tasks/${task.id}`}>${task.title}</a></h3>
     <p><${TaskState} task=${task} /></p>
     ${task.activity && html`<${Waits} activity=${task.activity} most=${2} />`}
-    ${latest && html`<p class="faint">${oneLine(latest)}</p>`}
+    <${LatestReport} task=${task} />
     <div class="row byline">
       <span class="grow">${spent(task.tokens, task.cost)}</span>
       ${task.state !== "queued" &&

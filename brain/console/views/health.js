@@ -34,7 +34,7 @@ export function Health() {
     <${Loaded} poll=${figures}>${([usage, jobs]) => html`<${Plots} usage=${usage} jobs=${jobs} />`}<//>
     ${section("Incidents", incidents, Incident, html`None. <code>longarm watchdog</code> opens one when a check fails.`)}
     ${section("Replicas", replicas, Replica, "None has checked in.")}
-    ${section("Channels", findings, Finding, "None is set up. GitHub, Slack, Feishu, mail and calendars are set in longarm.toml.", isChannel)}
+    ${section("Channels", findings, Finding, "None is set up. Add GitHub, Slack, Feishu, mail or a calendar in longarm.toml.", (finding) => isChannel(finding) && finding.subject)}
     ${section("Checks", findings, Finding, "None.", (finding) => !isChannel(finding))}
   <//>`;
 }
@@ -66,7 +66,8 @@ function Plots({ usage, jobs }) {
   const median = turnarounds.map(({ value }) => value).sort((a, b) => a - b)[turnarounds.length >> 1] ?? 0;
 
   return html`<div class="cards">
-    <${Plot} title="Spend, ${DAYS} days" headline=${money(total(cost))} points=${daily(cost)} format=${money} />
+    <${Plot} title="Spend, ${DAYS} days" headline=${money(total(cost))} points=${daily(cost)} format=${money}
+      none=${usage.length > 0 ? "No priced model" : undefined} />
     <${Plot} title="Tokens, ${DAYS} days" headline=${tokens(total(used))} points=${daily(used)} format=${tokens} />
     <${Plot} title="A step's model call and jobs, mean" headline=${duration(perStep)}
       points=${daily((row) => row.seconds / Math.max(1, row.steps))} format=${duration} />

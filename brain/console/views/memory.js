@@ -43,7 +43,7 @@ function Entry({ kind, entry }) {
     </div>
     <p class="written">${readable(entry.text)}</p>
     <div class="row byline">
-      <span class="grow"><${Time} at=${entry.updated_at} /></span>
+      <span class="grow wide-only"><${Time} at=${entry.updated_at} /></span>
       ${enabled && set({ observe: !observe }, observe ? "Let it act" : "Only observe")}
       ${kind === "rule" && set({ enabled: !enabled }, enabled ? "Turn off" : "Turn on")}
       <${Editor} kind=${kind} entry=${entry} />

@@ -2,13 +2,13 @@
 
 import { get, list, path } from "../lib/api.js";
 import { html } from "../lib/dom.js";
-import { dotted, oneLine, spent } from "../lib/format.js";
+import { dotted, spent } from "../lib/format.js";
 import { usePoll } from "../lib/poll.js";
 import { to } from "../lib/route.js";
 import { Empty, Facts, Loaded, Page, Section, Time, useLimit } from "../parts/layout.js";
 import { Markdown } from "../parts/markdown.js";
 import { State, Waits } from "../parts/state.js";
-import { Caveats, StopTask, TaskState, liveTasks } from "../parts/task.js";
+import { Caveats, LatestReport, StopTask, TaskState, liveTasks } from "../parts/task.js";
 import { Session } from "./session.js";
 
 export function Tasks() {
@@ -35,13 +35,12 @@ export function Tasks() {
 }
 
 function Row({ task }) {
-  const latest = task.reports.at(-1)?.summary;
   return html`<li class="stack tight">
     <div class="row">
       <h3 class="grow"><a href=${to`tasks/${task.id}`}>${task.title}</a></h3>
       <${TaskState} task=${task} />
     </div>
-    ${latest && html`<p>${oneLine(latest, 300)}</p>`}
+    <${LatestReport} task=${task} />
     ${task.activity && html`<${Waits} activity=${task.activity} />`}
     <${Caveats} task=${task} />
     <div class="row byline">

@@ -66,7 +66,7 @@ function Trigger({ trigger }) {
     <span class="grow">
       <span class="line">${oneLine(trigger.text) || "(no text)"}</span>
       <span class="line byline">
-        <${Time} at=${trigger.created_at} /> · ${dotted(channel, oneLine(author, 60), trust !== "allowed" && trust, oneLine(why))}
+        <${Time} at=${trigger.created_at} /> · ${dotted(channel, oneLine(author, 60), trust !== "allowed" && trust, !tasks.length && oneLine(why))}
       </span>
     </span>
     <${State} of=${state} words=${words} />
@@ -80,6 +80,6 @@ function Trigger({ trigger }) {
     Facts: Object.entries(trigger.facts).map(([name, value]) => oneLine(`${name}: ${value}`)).join(", "),
   };
   return html`<li>
-    <${Fold} summary=${summary}>${() => html`<${Output} text=${trigger.text} /><${Facts} of=${facts} />`}<//>
+    <${Fold} class="trigger" summary=${summary}>${() => html`<${Output} text=${trigger.text} /><${Facts} of=${facts} />`}<//>
   </li>`;
 }
