@@ -98,4 +98,4 @@ class JobResult(Value):
 def label(text: str, length: int = 200) -> str:
     """One printable line, which a `text` column can hold."""
     line = " ".join("".join(c if c.isprintable() else " " for c in text[: length * 4]).split())
-    return line if len(line) <= length else line[: length - 1] + "…"
+    return line if len(line) <= length and len(text) <= length * 4 else line[: length - 1] + "…"

@@ -1,6 +1,6 @@
 """From a state and an inbox to the next action. Pure."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
 from brain.loop import wording
@@ -32,6 +32,8 @@ class Rules:
     fallback: str | None = None
     inputs_a_step: int = 100
     continuations: int = 8
+    in_order: Set[str] = frozenset()
+    """Tools that act at once, and so must wait for the results of the calls before them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +95,7 @@ def decide(state: State, inbox: Inbox, rules: Rules) -> Action:
         if action := _at_once(state, inbox, number, item):
             return action
     if state.calls:
-        return _with_open_calls(state, inbox)
+        return _with_open_calls(state, inbox, rules)
     if state.turn is None:
         return _start_turn(state, inbox, rules)
     if state.concluded not in (None, "completed", "blocked"):
@@ -135,14 +137,25 @@ def _at_once(state: State, inbox: Inbox, number: int, item: Input) -> Action | N
     return None
 
 
-def _with_open_calls(state: State, inbox: Inbox) -> Action:
+def _with_open_calls(state: State, inbox: Inbox, rules: Rules) -> Action:
+    behind = False
     for call in state.calls.values():
-        if not (call.result or call.work) and all(sub.result for sub in call.subcalls):
+        if call.result:
+            continue
+        held = behind and not call.nested and call.call.name in rules.in_order
+        if not (call.work or held) and all(sub.result for sub in call.subcalls):
             return RunCall(call)
+        behind = True
     if any(isinstance(item, Message) and item.kind == "steer" for item in inbox.values()):
-        interrupted = close_calls(state, lambda call: None if call.work else wording.INTERRUPTED)
+        interrupted = close_calls(state, _interruption)
         return Detach(interrupted, _awaited(state))
     return Wait("running_tool")
+
+
+def _interruption(call: Call) -> str | None:
+    if call.work:
+        return None
+    return wording.INTERRUPTED if call.subcalls else wording.OVERTAKEN
 
 
 def _start_turn(state: State, inbox: Inbox, rules: Rules) -> Action:

@@ -46,7 +46,8 @@ class Driver:
         self._runtime, self._journal, self._pressure = runtime, journal, pressure
         self._session, self._state = journal.claim, journal.state
         self._mode = mode = runtime.mode_of(journal.claim.spec)
-        self._rules = Rules(runtime.fallback_model, mode.inputs_a_step, mode.continuations)
+        acting = {tool.name for tool in mode.tools if tool.kind != "instant"}
+        self._rules = Rules(runtime.fallback_model, mode.inputs_a_step, mode.continuations, acting)
         self._chosen_model = journal.claim.spec.model
         self._released = False
 

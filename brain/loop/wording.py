@@ -7,6 +7,7 @@ CANCELLED = "The turn was cancelled before this call ran."
 CANCELLED_WORK = "The turn was cancelled, and this was told to stop. Part of it may have run."
 FORKED = "This session was forked here, so the call's result went to the original."
 INTERRUPTED = "Interrupted by a new message. Calls that it had already made have taken effect."
+OVERTAKEN = "Not run: a new message came while it waited for the calls before it."
 LOST = (
     "The worker stopped during this call, so it may or may not have taken effect. "
     "Check before you repeat it."

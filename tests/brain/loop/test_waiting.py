@@ -109,6 +109,22 @@ async def test_a_job_from_a_reply_that_raced_a_cancel_is_never_sent(brain, model
     assert not await value(brain, "SELECT count(*) FROM jobs WHERE state <> 'cancelled'")
 
 
+async def test_a_tool_that_acts_in_the_brain_waits_for_the_job_before_it(brain, model, laptop):
+    @tool()
+    async def publish(arguments: Arguments, context):
+        return next(iter(context.state.calls.values())).result.text
+
+    tools = [brain.registry.tools["bash"], publish]
+    brain.registry.add_mode("release", lambda: Mode("release", "Release.", tools))
+    model.script = steps(Reply(calls=[*BASH.calls, ("publish", {})]))
+    session = await brain.session("go", mode="release")
+
+    await laptop.report((await laptop.next_order()).job, text="pushed")
+
+    await session.endings()
+    assert model.requests[1].results == ["pushed", "pushed"]
+
+
 async def test_a_fork_closes_open_calls_and_leaves_the_job_to_the_original(brain, model, laptop):
     model.script = steps(BASH)
     original = await brain.session("shared past")
