@@ -19,6 +19,7 @@ from brain.watchdog.checks import Site, model, spelling
 from brain.watchdog.checks.site import Remark
 from brain.watchdog_schemas import Finding
 from session_store.database import Database
+from session_store.errors import StoreError
 
 
 async def doctor(
@@ -51,8 +52,10 @@ async def _examined(settings: Settings, call_model: bool) -> list[Finding]:
     async with AsyncExitStack() as exits:
         site = Site(located(settings), probe=True)
         if settings.database_url:
-            site, findings = await _opened(site, exits)
-            findings = await checks.examine(site) + findings
+            site, refusal = await _opened(site, exits)
+            findings = await checks.examine(site)
+            if refusal and all(each.detail != refusal.detail for each in findings):
+                findings.append(refusal)
         elif settings.url or site.settings.database_url or _serves_here(settings):
             findings = await _asked(site)
         else:
@@ -64,18 +67,21 @@ def _serves_here(settings: Settings) -> bool:
     return bool(settings.token) and is_listening(settings.http_addr)
 
 
-async def _opened(site: Site, exits: AsyncExitStack) -> tuple[Site, list[Finding]]:
-    """Only a sound database is opened, since assembling would migrate any other."""
+async def _opened(site: Site, exits: AsyncExitStack) -> tuple[Site, Finding | None]:
+    """Only a sound database is opened, since assembling would migrate any other.
+
+    The finding says why a replica would not start.
+    """
     if report.faulty(await checks.run("database", site)):
-        return site, []
+        return site, None
     try:
         registry, runtime = await exits.enter_async_context(app.assembled(site.settings))
-    except Failure as failure:
+    except (Failure, StoreError) as failure:
         assert site.settings.database_url
         db = await Database.open(site.settings.database_url.get_secret_value())
         exits.push_async_callback(db.close)
-        return replace(site, database=db), [Remark.of(failure).under("start-up")]
-    return replace(site, database=runtime.db, registry=registry), []
+        return replace(site, database=db), Remark.of(failure).under("start-up")
+    return replace(site, database=runtime.db, registry=registry), None
 
 
 async def _asked(site: Site) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from contextlib import suppress
 from datetime import datetime
 from urllib.request import getproxies, proxy_bypass
 
@@ -102,9 +103,13 @@ async def providers(site: Site) -> list[Remark]:
         for replica in await site.db.run(health.replicas)
         if replica.alive and "worker" in replica.roles
     ]
-    remarks = []
+    remarks, relied_on = [], list[str]()
+    with suppress(Failure):  # `set_up` reports that
+        relied_on = configured(site)[1]
     for name, [(time, last), *earlier] in failures.items():
-        if not name or (last.kind != "fatal" and len(earlier) + 1 < FAILURES_IN_A_ROW):
+        # One refusal of any other model is most likely a slip in `ask --model`.
+        enough = 1 if last.kind == "fatal" and name in relied_on else FAILURES_IN_A_ROW
+        if not name or len(earlier) + 1 < enough:
             continue
         detail = f"The last call, at {time:%H:%M} UTC, failed: {last.error}"
         if starts and time < min(starts):

@@ -70,6 +70,7 @@ async def test_a_model_is_at_fault_from_a_refusal_until_it_answers(brain, settin
     assert await (await brain.session("hello")).endings() == ["error"]
     assert "refused the API key" in (await faults(brain, settings()))["providers"]
 
+    assert await (await brain.session("hello", model="openai:slip")).endings() == ["error"]
     model.script = steps()
     await (await brain.session("hello")).endings()
     assert await faults(brain, settings()) == {}
