@@ -40,7 +40,7 @@ class Setup(Section):
     @classmethod
     def _complete(cls, given: Any) -> Any:
         for name, field in cls.model_fields.items() if isinstance(given, dict) else ():
-            if field.is_required() and name not in given:
+            if field.is_required() and given.get(name) in (None, "", [], {}):
                 raise cls._lacks(name)
         return given
 

@@ -1,6 +1,7 @@
 """Expands an ICS file into the occurrences near a moment, each with its alarms."""
 
 import codecs
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,7 +33,8 @@ def occurrences(
     ics: bytes, zone: tzinfo, start: datetime, end: datetime
 ) -> tuple[list[Occurrence], dict[str, str]]:
     """Also, by UID, what is wrong with each event that it could not read. Raises ValueError."""
-    ics = ics.removeprefix(codecs.BOM_UTF8).strip()
+    unfolded = re.sub(rb"\n[ \t]", b"", b"\n".join(ics.removeprefix(codecs.BOM_UTF8).splitlines()))
+    ics = b"\r\n".join(line.rstrip() for line in unfolded.strip().splitlines())
     if ics[:15].upper() != b"BEGIN:VCALENDAR":
         raise ValueError("it does not start with BEGIN:VCALENDAR in UTF-8")
     calendars = Calendar.from_ical(ics, multiple=True)

@@ -77,11 +77,12 @@ class FeishuChannel(Connector):
     async def send(self, reply: Outgoing) -> None:
         content = json.dumps({"text": _PING.sub("\\g<0>\u2060", reply.text)})
         body: Json = {"msg_type": "text", "content": content, "uuid": reply.key[-50:]}
-        if message := reply.address.get("message"):
+        address = reply.address or self.address(reply.thread)
+        if message := address.get("message"):
             path = f"im/v1/messages/{quote(message, safe='')}/reply"
-            body["reply_in_thread"] = reply.address["in_thread"]
+            body["reply_in_thread"] = address["in_thread"]
         else:
-            body["receive_id"] = to = reply.address["to"]
+            body["receive_id"] = to = address["to"]
             path = f"im/v1/messages?receive_id_type={'open_id' if to[:3] == 'ou_' else 'chat_id'}"
         await self._api.call("POST", path, json=body)
 

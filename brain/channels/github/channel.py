@@ -74,7 +74,7 @@ class GitHubChannel(Connector):
         return [pull_request_tool(self._settings, self._api, intake)]
 
     async def send(self, reply: Outgoing) -> None:
-        repo, number = _place(reply)
+        repo, number = self._place(reply)
         comment = reply.address.get("comment")
         path = (
             f"pulls/{number}/comments/{comment}/replies" if comment else f"issues/{number}/comments"
@@ -90,7 +90,7 @@ class GitHubChannel(Connector):
 
     def address(self, target: str) -> Json:
         if not (match := re.fullmatch(r"([\w.-]+/[\w.-]+)#(\d+)", target)):
-            raise Refused("Write an issue as OWNER/NAME#NUMBER.")
+            raise Refused(f"{target} takes no comment. Write an issue as OWNER/NAME#NUMBER.")
         return {"repo": match[1], "number": int(match[2])}
 
     def advice(self) -> str | None:
@@ -98,6 +98,12 @@ class GitHubChannel(Connector):
 
     async def close(self) -> None:
         await self._api.http.close()
+
+    def _place(self, reply: Outgoing) -> tuple[str, int]:
+        address = reply.address or self.address(reply.thread)
+        if not reply.address and address["repo"].lower() not in self._events:
+            raise Refused(f"{address['repo']} is not in `repos`.")
+        return address["repo"], address["number"]
 
     def _parts(self, reply: Outgoing) -> dict[str, str]:
         """By marker. A long reply becomes several comments, since its caveats come last."""
@@ -113,7 +119,7 @@ class GitHubChannel(Connector):
 
     async def _posted(self, reply: Outgoing) -> set[str]:
         """The first lines of our own recent comments there."""
-        repo, number = _place(reply)
+        repo, number = self._place(reply)
         kind = "pulls" if reply.address.get("comment") else "issues"
         since = f"{reply.created_at - CLOCK_SKEW:%Y-%m-%dT%H:%M:%SZ}"
         listed = await self._api.every(f"/repos/{repo}/{kind}/{number}/comments", since=since)
@@ -129,9 +135,3 @@ class GitHubChannel(Connector):
             raise Refused(f"The token is {login}'s. Set LONGARM_CHANNELS__GITHUB__LOGIN to that.")
         await feed.commit()
         return SIGN_IN_SECONDS
-
-
-def _place(reply: Outgoing) -> tuple[str, int]:
-    if not reply.address:
-        raise Refused(f"{reply.thread} is no issue or pull request, so it takes no comment.")
-    return reply.address["repo"], reply.address["number"]

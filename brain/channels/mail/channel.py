@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing, suppress
+from dataclasses import replace
 from email import policy
 from email.message import EmailMessage
 from email.utils import format_datetime
@@ -42,6 +43,12 @@ class MailChannel(Connector):
     async def send(self, reply: Outgoing) -> None:
         if not (server := self._settings.smtp):
             raise Refused(f"Set {_SETTING}SMTP__HOST to send mail.")
+        if not reply.address and reply.thread.lower() in self._settings.allow:
+            reply = replace(reply, address=self.address(reply.thread))
+        if not reply.address:
+            raise Refused("A new mail thread must be named by an address that is on `allow`.")
+        if not reply.address["to"].isascii():
+            raise Refused("Mail can be sent only to an address in ASCII.")
         message = self._composed(reply)
         with closing(await self._signed_in(server)) as smtp:
             try:
@@ -69,8 +76,6 @@ class MailChannel(Connector):
 
     def _composed(self, reply: Outgoing) -> EmailMessage:
         """A model's text is only ever the body."""
-        if "to" not in reply.address:
-            raise Refused("No mail has come in on this thread, so there is nobody to reply to.")
         ours, references = self._settings.address, reply.address.get("references")
         subject, thread = reply.address.get("subject"), reply.thread
         if subject is None:

@@ -73,7 +73,7 @@ class SlackChannel(Connector):
         ]
         await self._api.post(
             "chat.postMessage",
-            **reply.address,
+            **(reply.address or self.address(reply.thread)),
             text=text,
             blocks=blocks,
             metadata={"event_type": "longarm_reply", "event_payload": {"key": reply.key}},
@@ -82,11 +82,13 @@ class SlackChannel(Connector):
         )
 
     async def was_sent(self, reply: Outgoing) -> bool:
+        address = reply.address or self.address(reply.thread)
+        thread = {"ts": address["thread_ts"]} if "thread_ts" in address else {}
         messages = await self._api.every(
-            "conversations.replies",
+            "conversations.replies" if thread else "conversations.history",
             "messages",
-            channel=reply.address["channel"],
-            ts=reply.address["thread_ts"],
+            channel=address["channel"],
+            **thread,
             oldest=f"{reply.created_at.timestamp() - CLOCK_SKEW_SECONDS:.6f}",
             include_all_metadata="true",
         )

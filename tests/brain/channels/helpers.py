@@ -30,3 +30,8 @@ async def received(channel, delivery, sender=""):
 def reply(to, text="Done.", key="rpl_1"):
     """An answer to the event `to`."""
     return Outgoing(key, to.thread, to.address, text, datetime.now(UTC))
+
+
+def unprompted(thread):
+    """A message on a thread where nothing has come in."""
+    return Outgoing("rpl_1", thread, {}, "Reminder.", datetime.now(UTC))

@@ -59,8 +59,9 @@ def test_a_series_keeps_its_wall_clock_time_and_its_exceptions():
         changed(31, "DTSTART;TZID=Europe/Berlin:20260331T090000", "STATUS:CANCELLED"),
     )
     expected = ["03-27 07:50", "03-29 06:50", "03-30 11:50"]
-    for saved in (calendar, codecs.BOM_UTF8 + calendar, calendar.replace(b"\r", b"")):
-        assert alarms(saved) == expected
+    for ending in (b"\r\n", b"\n", b"\r", b"  \r\n"):
+        assert alarms(calendar.replace(b"\r\n", ending)) == expected
+    assert alarms(codecs.BOM_UTF8 + calendar.replace(b"FREQ", b"FR\r\n EQ")) == expected
 
 
 @pytest.mark.parametrize(

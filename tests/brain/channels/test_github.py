@@ -9,7 +9,7 @@ from brain.channel import NotSent, Refused
 from brain.channels.connector import Rejected
 from brain.channels.github.markdown import without_pings
 from brain.channels.http import Unclear
-from tests.brain.channels.helpers import Feed, received, reply
+from tests.brain.channels.helpers import Feed, received, reply, unprompted
 from tests.brain.channels.stand_ins import LOST, REPO, SECRET, stamp
 
 ISSUE = {"number": 7, "title": "Totals are wrong", "user": {"login": "ada"}}
@@ -208,3 +208,11 @@ async def test_a_token_of_another_account_is_named(channel, github):
 )
 def test_only_allowed_people_can_be_mentioned(text, safe):
     assert without_pings(text, frozenset({"ada"})).replace("\u2060", "|") == (safe or text)
+
+
+async def test_a_new_thread_must_be_an_issue_in_one_of_our_repositories(hub, github):
+    await hub.send(unprompted(f"{REPO}#7"))
+    for thread in ("eve/drop#1", f"{REPO}@main"):
+        with pytest.raises(Refused):
+            await hub.send(unprompted(thread))
+    assert github.requests == [("POST", COMMENTS, 201)]

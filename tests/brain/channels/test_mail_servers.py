@@ -7,7 +7,7 @@ import pytest
 from aiosmtpd.smtp import SMTP, AuthResult
 
 from brain.channel import NotSent, Refused
-from tests.brain.channels.helpers import Feed, received, reply
+from tests.brain.channels.helpers import Feed, received, reply, unprompted
 from tests.brain.channels.mail_servers import PASSWORD, running_dovecot, write_certificate
 
 _numbers = itertools.count()
@@ -166,3 +166,12 @@ async def test_smtp_failures_say_whether_a_retry_is_safe(channel, smtp):
     wrong = channel(email={"address": "a@example.org", "smtp": smtp.settings | {"password": "no"}})
     with pytest.raises(NotSent, match="PASSWORD"):
         await wrong.send(reply(asked))
+
+
+async def test_a_new_thread_reaches_only_an_allowed_address(channel, smtp):
+    section = {"address": "agent@example.org", "allow": ["ada@example.org"], "smtp": smtp.settings}
+    mail = channel(email=section)
+    await mail.send(unprompted("ada@example.org"))
+    with pytest.raises(Refused, match="allow"):
+        await mail.send(unprompted("eve@example.org"))
+    assert [envelope.rcpt_tos for envelope in smtp.envelopes] == [["ada@example.org"]]

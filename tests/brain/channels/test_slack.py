@@ -8,7 +8,7 @@ from aiohttp import web
 from brain.channel import NotSent, Refused
 from brain.channels.connector import Delivery, Rejected
 from brain.channels.http import Unclear
-from tests.brain.channels.helpers import Feed, received, reply
+from tests.brain.channels.helpers import Feed, received, reply, unprompted
 from tests.brain.channels.stand_ins import LOST
 from tests.support.waiting import eventually
 
@@ -150,3 +150,9 @@ async def test_a_missing_scope_for_catching_up_is_reported_and_live_events_go_on
     await slack.push(slack.message())
     await hang_up(slack, listening)
     assert feed.texts == ["hello"] and "Add the scope im:read" in feed.fault
+
+
+async def test_a_thread_named_by_a_channel_id_posts_to_that_channel(app, slack):
+    assert not await app.was_sent(unprompted("C9"))
+    await app.send(unprompted("C9"))
+    assert slack.posted[0]["channel"] == "C9" and await app.was_sent(unprompted("C9"))
