@@ -121,9 +121,9 @@ def _judged(said: Progress, run: Run, settings: MagenticSettings, state: State) 
     if said.satisfied:
         outcome = {"then": "answer"}
     elif run.rounds + 1 >= settings.rounds:
-        outcome = {"then": "give_up", "limit": f"{settings.rounds} rounds"}
+        outcome = {"then": "give_up", "limit": f"rounds ({settings.rounds})"}
     elif stalls > settings.stalls and run.replans >= settings.replans:
-        outcome = {"then": "give_up", "limit": f"{settings.replans} new plans"}
+        outcome = {"then": "give_up", "limit": f"new plans ({settings.replans})"}
     elif stalls > settings.stalls:
         outcome = {"then": "replan"}
     counted = {"round": run.rounds + 1, "stalls": stalls, "next": said.next.strip().lower()}

@@ -55,7 +55,7 @@ def for_review(task: TaskLedger) -> str:
 
 def final(text: str, run: Run, caveats: Iterable[str]) -> str:
     unfinished = run.phase == "give_up"
-    stopped = [f"The work stopped unfinished, at its limit of {run.limit}."] if unfinished else []
+    stopped = [f"The work stopped unfinished, at its limit on {run.limit}."] if unfinished else []
     added = _sections(
         ("What was learnt", _listed(run.learned) if unfinished else ""),
         ("Caveats", _listed([*stopped, *run.caveats, *caveats])),

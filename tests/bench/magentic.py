@@ -65,6 +65,9 @@ async def measure(folder, url, model):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name, ModelServer() as model:
-        with PostgresServer(Path(name)) as postgres:
-            uvloop.run(measure(Path(name), postgres.url(postgres.create_database()), model))
+    with (
+        tempfile.TemporaryDirectory() as name,
+        ModelServer() as model,
+        PostgresServer(Path(name)) as postgres,
+    ):
+        uvloop.run(measure(Path(name), postgres.url(postgres.create_database()), model))

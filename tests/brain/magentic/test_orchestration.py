@@ -101,7 +101,10 @@ async def test_stalls_rise_and_fall_and_bring_a_new_plan_with_fresh_specialists(
 
 @pytest.mark.parametrize(
     ("settings", "limit", "rounds"),
-    [({"magentic": {"rounds": 2}}, "2 rounds", 2), ({"magentic": {"replans": 1}}, "1 new plan", 6)],
+    [
+        ({"magentic": {"rounds": 2}}, "rounds (2)", 2),
+        ({"magentic": {"replans": 1}}, "plans (1)", 6),
+    ],
 )
 async def test_a_cap_ends_the_turn_exhausted_with_what_was_learnt(brain, play, limit, rounds):
     play(rounds=[progress(looping=True, learned=["the key is lost"])])
