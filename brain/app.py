@@ -70,11 +70,13 @@ async def serve(
         if gateway:
             await gateway.start(settings.device_addr)
             exits.push_async_callback(gateway.stop)
+        # With the API alone nothing fires, polls or sends, so it is safe for looking at records.
+        clock = timers.Timers(db, bus, {} if roles == {"api"} else registry.timers)
         context = Api(registry.services, registry, runtime, authority, vault, owner)
         http = HttpServer(api.build(context, everything="api" in roles))
 
         async with asyncio.TaskGroup() as tasks:
-            loops = [heartbeat.run(), bus.run(), timers.Timers(db, bus, registry.timers).run()]
+            loops = [heartbeat.run(), bus.run(), clock.run()]
             loops += [gateway.run()] if gateway else []
             loops += [worker.run(), _warm(runtime.models)] if "worker" in roles else []
             running = [tasks.create_task(loop) for loop in loops]

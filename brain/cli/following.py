@@ -1,5 +1,6 @@
 """Follows a session on a plain terminal or a pipe: answers on stdout, all else on stderr."""
 
+import re
 import sys
 from contextlib import aclosing
 
@@ -11,6 +12,8 @@ from brain.cli.transcript import Transcript
 from brain.client import Disconnected
 from brain.failure import Failure
 from brain.schemas import Activity, Delta, Event
+
+_BACKGROUND = re.compile(r'"background"\s*:\s*true')
 
 
 class PlainScreen:
@@ -35,9 +38,31 @@ class PlainScreen:
         note(text)
 
 
+class _Overrun:
+    """Work that the model meant to wait for, and that outlasted its call."""
+
+    def __init__(self) -> None:
+        self.work: set[str] = set()
+        self._background: set[str] = set()
+        self._started: dict[str, str] = {}
+
+    def see(self, event: Event) -> None:
+        data = event.data
+        if event.type == "assistant.message":
+            calls = data["tool_calls"]
+            self._background |= {c["id"] for c in calls if _BACKGROUND.search(c["arguments"])}
+        elif event.type == "work.started" and data["call_id"] not in self._background:
+            self._started[data["call_id"]] = data["work"]["id"]
+        elif event.type == "tool.result" and data.get("detached"):
+            self.work |= {self._started.get(data["call_id"], "")} - {""}
+        elif event.type == "work.ended":
+            self.work.discard(data["id"])
+
+
 async def follow(connection: Connection, session: str, after: int, input: str | None) -> None:
     """Until the turn that takes `input` ends, or with None, until the session has no work left.
 
+    If that turn leaves a command that merely ran long, it also waits for that one's turn.
     Raises Failure unless that turn, or the last, completed.
     """
     client, approver, transcript = (
@@ -46,6 +71,7 @@ async def follow(connection: Connection, session: str, after: int, input: str | 
         Transcript(PlainScreen()),
     )
     is_ours, waits, ending = input is None, "", None
+    overrun = _Overrun()
     try:
         async with aclosing(client.stream(session, after)) as updates:
             async for update in updates:
@@ -56,11 +82,15 @@ async def follow(connection: Connection, session: str, after: int, input: str | 
                         is_ours = is_ours or _mentions(update, input)
                         if is_ours:
                             transcript.event(update)
+                            overrun.see(update)
                         if is_ours and update.type == "turn.ended":
                             ending = data
+                            if input and overrun.work and data["reason"] == "completed":
+                                note(f"Waiting for {count(len(overrun.work), 'job')} to end.")
+                            elif input:
+                                break
                         elif input and update.type == "inputs.dropped" and _mentions(update, input):
                             ending = {"reason": "cancelled"}
-                        if input and ending:
                             break
                     case Activity(status="paused"):
                         raise Failure(
@@ -71,7 +101,7 @@ async def follow(connection: Connection, session: str, after: int, input: str | 
                         if waits != (waits := wording.waits(update)) and waits:
                             note(waits)
                         approver.update(wording.pending_approvals(update))
-                        if not input and update.status == "idle" and not update.waiting:
+                        if (ending or not input) and update.status == "idle" and not update.waiting:
                             break
                     case Disconnected():
                         note("Lost the server; trying again. The work is not affected.")

@@ -30,7 +30,10 @@ def new() -> None:
                 serialization.NoEncryption(),
             )
             save(home.approver_key, pem.decode())
-            note(f"Made {home.approver_key}. Devices that you pair from now on will pin it.")
+            note(
+                f"Made {home.approver_key}. `longarm devices pair` now pins it. On `local`, or a "
+                "device paired earlier, add it to `approvers` in the policy file."
+            )
     say(encode_key(key.public_key()))
 
 

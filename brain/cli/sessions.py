@@ -10,20 +10,20 @@ from brain.cli.listing import AsJson, Last, group, say_json, say_json_text, show
 from brain.cli.terminal import count, note, say
 from brain.cli.timeline import Timeline
 from brain.failure import Failure
-from brain.schemas import Status
 
 sessions = group()
 
 
 @sessions.command("list")
 async def list_(
-    status: Annotated[Status | None, typer.Option(help="Only those with this status.")] = None,
+    paused: Annotated[bool, typer.Option("--paused", help="Only those that are paused.")] = False,
     last: Last = 50,
     as_json: AsJson = False,
 ) -> None:
     """List sessions, oldest first."""
     async with connect() as connection:
-        items = [each async for each in connection.client.sessions(status=status, last=last)]
+        found = connection.client.sessions(status="paused" if paused else None, last=last)
+        items = [each async for each in found]
     show_list(
         items,
         {

@@ -22,7 +22,6 @@ from brain.schemas import (
     Pairing,
     Scope,
     Session,
-    Status,
     Token,
     UsageRow,
 )
@@ -49,7 +48,7 @@ class CoreCalls(Transport):
         return await self._get(Session, path("sessions", id))
 
     def sessions(
-        self, *, status: Status | None = None, last: int | None = None
+        self, *, status: Literal["paused"] | None = None, last: int | None = None
     ) -> AsyncIterator[Session]:
         return self._list(Session, path("sessions"), status=status, last=last)
 

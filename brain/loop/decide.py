@@ -229,6 +229,7 @@ def _cancel(state: State, inbox: Inbox, number: int, cancel: Cancel) -> Action:
         earlier: item
         for earlier, item in inbox.items()
         if earlier < number and isinstance(item, Message) and not cancel.keep_inbox
+        if item.kind != "inject" or item.source == "user"  # what code has told it still holds
     }
     events = close_calls(
         state,

@@ -35,8 +35,11 @@ from brain.settings.watchdog import WatchdogSettings
 __all__ = ["Settings", "config_path", "load_settings", "split_address"]
 
 _HERE = Path("longarm.toml")
-_DESTINATIONS = ("url", "model_base_url", "database_url", "redis_url")
-_LOOPBACK = re.compile(r"\w+://([^/@?#\\]*@)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/[^?#]*)?$")
+_LOOPBACK = re.compile(r"(\w+://([^/@?#\\]*@)?)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/[^?#]*)?$")
+_HARMLESS = re.compile(
+    r"\w*model|model_api_key|model_stall_seconds|context_window|default_device|daily_budget|"
+    r"foreground_seconds|drain_seconds|worker_slots|database_connections|log_level|secret_key|token"
+)
 
 
 class Settings(BaseSettings):
@@ -126,7 +129,7 @@ class Settings(BaseSettings):
         return env_settings, init_settings  # the file's values arrive as arguments
 
 
-def load_settings() -> Settings:
+def load_settings(*, trust_folder: bool = False) -> Settings:
     """The environment wins over the file. Raises Failure."""
     path = config_path()
     try:
@@ -137,8 +140,8 @@ def load_settings() -> Settings:
         raise Failure(f"Cannot read the settings in {path}: {error}") from None
     if private := [key for key in values if key.startswith("_")]:  # pydantic's own arguments
         raise Failure(f"{private[0]} in {path} is not a setting. Remove it.")
-    if path == _HERE and not os.environ.get("LONGARM_CONFIG"):
-        _refuse_redirections(values)
+    if path == _HERE and not (trust_folder or os.environ.get("LONGARM_CONFIG")):
+        _refuse_powers(values)
     try:
         return Settings(**values)
     except SettingsError:
@@ -163,11 +166,11 @@ def _is_bad_json(name: str) -> bool:
     return False
 
 
-def _refuse_redirections(values: dict[str, Any]) -> None:
-    """A file that came with a cloned repository must not send keys or work elsewhere."""
+def _refuse_powers(values: dict[str, Any]) -> None:
+    """A file that came with a cloned repository must not run, send or let in anything."""
     for key, value in values.items():
-        remote = key.lower() in _DESTINATIONS and not _LOOPBACK.match(str(value))
-        if remote or key.lower() == "home":
+        local = key.endswith(("url", "addr")) and _LOOPBACK.match(str(value))
+        if key.lower() in Settings.model_fields and not (local or _HARMLESS.fullmatch(key)):
             raise Failure(
                 f"The longarm.toml in this folder sets {key}, and anyone could have put it here.\n"
                 "If it is yours, name it: LONGARM_CONFIG=longarm.toml."

@@ -35,7 +35,7 @@ def test_the_environment_wins_over_a_file_saved_on_windows(folder, monkeypatch):
     [
         (b'modle = "x"', "Did you mean model?"),
         (b"worker_slots = 0", "worker_slots in longarm.toml"),
-        (b'http_addr = "7420"', "HOST:PORT"),
+        (b'http_addr = "localhost"', "HOST:PORT"),
         (b'secret_key = "hunter2"', "32"),
         (b"\n\nmodel = ", "line 3|end of document"),
         ('model = "x"'.encode("utf-16"), "UTF-8"),
@@ -63,6 +63,9 @@ def test_a_variable_that_should_be_json_is_named(monkeypatch):
         'url = "http://localhost@example.org"',
         'database_url = "postgresql://localhost/db?host=example.org"',
         'home = "."',
+        'http_addr = "0.0.0.0:7420"',
+        'modes_dir = "."',
+        '[mcp.helper]\nurl = "http://127.0.0.1"',
     ],
 )
 def test_a_file_that_is_merely_in_the_folder_cannot_redirect(folder, monkeypatch, line):

@@ -16,6 +16,12 @@ from hands_daemon.cli import app as hands
 from session_store.events import Event
 
 PATH = Path(__file__).parents[2] / "docs/reference.md"
+ABOUT_SETTINGS = """\
+Each variable is also a key in `longarm.toml`, in lower case and without `LONGARM_`; `__` opens a
+table. The environment wins. The file is the one that `LONGARM_CONFIG` names, else the one in the
+current folder, else the one in `LONGARM_HOME`. One that is merely in the current folder may have
+come with a repository, so except under `serve` it may set only models, limits, keys and addresses
+on this machine."""
 
 
 def table(head, rows):
@@ -88,14 +94,10 @@ def reference():
         "`--help` explains each option.",
         table(["command", "does"], programs),
         "## Settings",
-        "Each variable is also a key in `longarm.toml`, in lower case and without `LONGARM_`; `__`\n"
-        "opens a table. The environment wins. The file is the one that `LONGARM_CONFIG` names, else the\n"
-        "one in the current folder, else the one in `LONGARM_HOME`. One that is merely in the current\n"
-        "folder may have come with a repository, so it may not set `home`, or point `url`,\n"
-        "`model_base_url`, `database_url` or `redis_url` at another machine.",
+        ABOUT_SETTINGS,
         table(["variable", "default", "meaning"], settings(Settings, "LONGARM_")),
         "## Routes",
-        "`/openapi.json` has the bodies and answers.",
+        "`/openapi.json`, which needs no token, has the bodies and answers.",
         table(["route", "does"], routes()),
         "## Events",
         "A field that has its default is left out. Skip any type that you do not know.",

@@ -49,6 +49,24 @@ def test_a_continued_session_shows_only_the_new_answer(longarm, server, monkeypa
     assert "둘째" in longarm("sessions", "show", session).out
 
 
+def test_it_stays_for_a_command_that_outlasts_its_call(stack, model):
+    stack.replica(LONGARM_FOREGROUND_SECONDS="0.01")
+    root = stack.device().root
+
+    def script(request):
+        if "finally" in request.said:
+            return Reply("the real answer")
+        if request.results:
+            threading.Timer(1, (root / "go").touch).start()
+            return Reply("still running")
+        return call("bash", command="until [ -e go ]; do sleep 0.05; done; echo fin''ally")
+
+    model.script = script
+    done = stack.cli("ask", "go")
+
+    assert done.returncode == 0 and done.stdout.endswith("the real answer\n"), done.stderr
+
+
 def test_it_says_what_it_waits_for_and_ctrl_c_cancels_that(server):
     server.device("asleep", start=False)
     server.model.script = steps(call("bash", command="true"))
