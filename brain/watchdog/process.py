@@ -83,16 +83,15 @@ class Watchdog:
             self._trouble = outage(errors.exceptions[0]).under("database")
 
     async def _watch_the_database(self) -> None:
-        before = None
+        """Two failures in a row are an outage, unless a pass has worked since the first began."""
+        failed_at = 0.0
         while True:
             began = time.monotonic()
             found = await checks.run("database", Site(self._locate()))
             fault, self._trouble = _database_fault(found) or self._trouble, None
-            if self._sound_at > began:  # the answer took so long that it is out of date
-                fault = None
-            if fault and before:
+            if fault and failed_at > self._sound_at:
                 await self._sentry.database_is_down(fault)
-            before = fault
+            failed_at = began if fault else 0.0
             await asyncio.sleep(self._interval)
 
 
