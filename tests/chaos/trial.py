@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tests.chaos import faults
 from tests.chaos.judge import Evidence, findings
-from tests.chaos.workload import Workload
+from tests.chaos.workload import PATIENCE_SECONDS, Workload
 from tests.support import until
 from tests.support.stack import Session
 
@@ -87,6 +87,7 @@ def _await_calm(cluster):
 def _mishaps(cluster, work):
     yield from (f"a provider would refuse a request: {fault}" for fault in cluster.model.faults)
     yield from (f"a session was paused: {why}" for why in work.resumed if "died" not in why)
+    yield from (f"{each} did not end in {PATIENCE_SECONDS} s" for each in work.overdue)
     for program in cluster.stack.programs:
         if not program.process.running():
             yield f"{program.log.stem} exited by itself"

@@ -21,7 +21,6 @@ from tests.support.stack import FINAL_STATES, TOKEN
 
 TALKERS, SUBMITTERS = 16, 4
 PATIENCE_SECONDS = 240
-"""Work that has not ended by then is left for the judge to find."""
 
 
 def command(lane, dice):
@@ -56,6 +55,8 @@ class Workload:
         """The sessions and jobs that were cancelled, or given a short expiry."""
         self.resumed = []
         """Why each paused session was paused."""
+        self.overdue = []
+        """The sessions and jobs that a user gave up waiting for."""
         self._cluster, self._seed = cluster, seed
         self._lanes = itertools.count()
         self._enough, self._abandoned = threading.Event(), threading.Event()
@@ -105,7 +106,7 @@ class Workload:
                 self._post(f"{path}/resume")
             return seen["status"] == "idle"
 
-        self._wait_until(rests)
+        self._wait_for(session, rests)
 
     def _submit(self, dice, device, lane):
         for _ in range(dice.randint(2, 8)):
@@ -117,11 +118,15 @@ class Workload:
                 self.stoppable.add(job)
             if fate == "cancel":
                 self._post(f"/v1/jobs/{job}/cancel")
-        self._wait_until(lambda: self._request("GET", f"/v1/jobs/{job}")["state"] in FINAL_STATES)
+        path = f"/v1/jobs/{job}"
+        self._wait_for(job, lambda: self._request("GET", path)["state"] in FINAL_STATES)
 
-    def _wait_until(self, condition):
+    def _wait_for(self, work, ended):
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition() and time.monotonic() < deadline:
+        while not ended():
+            if time.monotonic() > deadline:
+                self.overdue.append(work)
+                return
             time.sleep(0.3)
 
     def _post(self, path, **body):

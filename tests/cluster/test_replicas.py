@@ -157,6 +157,7 @@ def test_while_postgres_is_down_the_api_says_503_and_afterwards_all_recovers(clu
     finally:
         postgres.start()
 
+    until(lambda: cluster.model.requests[-1].results, "the model is given the result", 60)
     until(cluster.front.ready, "the API is back")
     assert session.endings() == ["completed"]
     assert laptop.read("once") == "ran\n" and cluster.model.requests[-1].results == ["out\n"]
