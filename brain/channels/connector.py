@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from brain.channel import Channel, Incoming, Refused
-from brain.intake import Intake
-from brain.plugins import Tool
+from brain.plugins import Registry, Tool
 from session_store.values import Json
 
 ECHO = "It is our own message."
@@ -69,7 +68,7 @@ class Connector(Channel):
         """By name. Each runs on one replica at a time."""
         return {}
 
-    def tools(self, intake: Intake) -> Sequence[Tool[Any]]:
+    def tools(self, registry: Registry) -> Sequence[Tool[Any]]:
         return ()
 
     def address(self, target: str) -> Json:

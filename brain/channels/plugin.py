@@ -20,5 +20,5 @@ def install(registry: Registry, connector: Connector) -> None:
     for name, source in connector.sources().items():
         runner = Runner(registry.services.db, intake, connector.name, name, source)
         registry.add_timer(runner.kind, runner.run, start=[""])
-    for tool in connector.tools(intake):
+    for tool in connector.tools(registry):
         registry.add_tool(tool)

@@ -27,8 +27,7 @@ from brain.channels.github.markdown import without_pings
 from brain.channels.github.payloads import Comment, Envelope
 from brain.channels.github.polling import poll
 from brain.channels.github.pull_request import pull_request_tool
-from brain.intake import Intake
-from brain.plugins import Tool
+from brain.plugins import Registry, Tool
 from brain.settings.channels import GitHub
 from session_store.values import Json
 
@@ -70,8 +69,8 @@ class GitHubChannel(Connector):
             found[repo] = partial(poll, self._api, events, repo, self._settings.poll_seconds)
         return found
 
-    def tools(self, intake: Intake) -> Sequence[Tool[Any]]:
-        return [pull_request_tool(self._settings, self._api, intake)]
+    def tools(self, registry: Registry) -> Sequence[Tool[Any]]:
+        return [pull_request_tool(self._settings, self._api, registry)]
 
     async def send(self, reply: Outgoing) -> None:
         repo, number = self._place(reply)

@@ -10,8 +10,9 @@ from brain.channels.github.events import thread_name
 from brain.channels.github.markdown import without_pings
 from brain.channels.http import Unclear
 from brain.intake import Intake
-from brain.plugins import Arguments, CallContext, Outcome, Tool, ToolError, tool
+from brain.plugins import Arguments, CallContext, Outcome, Registry, Tool, ToolError, tool
 from brain.settings.channels import GitHub
+from session_store import sessions
 
 Section = Annotated[str, Field(min_length=1, max_length=20_000)]
 
@@ -33,8 +34,9 @@ class PullRequest(Arguments):
     draft: bool = False
 
 
-def pull_request_tool(settings: GitHub, api: GitHubApi, intake: Intake) -> Tool[PullRequest]:
+def pull_request_tool(settings: GitHub, api: GitHubApi, registry: Registry) -> Tool[PullRequest]:
     repos = {repo.lower(): repo for repo in settings.repos}
+    intake = Intake(registry)
 
     @tool("repeatable")
     async def open_pull_request(arguments: PullRequest, context: CallContext) -> Outcome:
@@ -43,6 +45,11 @@ def pull_request_tool(settings: GitHub, api: GitHubApi, intake: Intake) -> Tool[
         Its CI results, comments and reviews then come straight to your task. If the branch has
         an open pull request already, you get that one.
         """
+        if (await registry.services.db.run(sessions.get, context.session.id)).tainted:
+            raise ToolError(
+                "A task that has read a stranger's text may not open a pull request. "
+                "Report the branch, so that the person can."
+            )
         repo = repos.get(arguments.repo.lower())
         if repo is None:
             raise ToolError(f"Pull requests can be opened only in {', '.join(settings.repos)}.")

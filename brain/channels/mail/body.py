@@ -8,7 +8,7 @@ from email.message import MIMEPart
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
-MAX_HTML_CHARACTERS = 1_000_000
+MAX_HTML_CHARACTERS = 250_000
 # Mail programs write the wider charset under the narrower one's name.
 _WRITTEN_AS = {
     "ascii": "utf-8",

@@ -95,7 +95,8 @@ class SlackChannel(Connector):
         return any(reply.key in f"{one.get('blocks')}{one.get('metadata')}" for one in messages)
 
     def address(self, target: str) -> Json:
-        return {"channel": target}
+        channel, _, thread = target.partition("/")
+        return {"channel": channel, "thread_ts": thread} if thread else {"channel": channel}
 
     def advice(self) -> str | None:
         return nobody_allowed(self.name, self._settings.allow, "member ids")

@@ -51,12 +51,13 @@ def replica(tmp_path, database_url, model):
     async def running(**channels):
         address, ready, stop = f"127.0.0.1:{free_port()}", asyncio.Event(), asyncio.Event()
         own = {"home": tmp_path, "http_addr": address, "secret_key": "k" * 32, "token": TOKEN}
+        own["device_addr"] = f"127.0.0.1:{free_port()}"
         settings = Settings(database_url=database_url, channels=channels, **own, **model.settings())
         async with (
             asyncio.TaskGroup() as tasks,
             Client(base_url=f"http://{address}/v1", timeout=60) as client,
         ):
-            tasks.create_task(serve(settings, {"api"}, stop, ready.set))
+            tasks.create_task(serve(settings, {"api", "gateway"}, stop, ready.set))
             await ready.wait()
             yield client
             stop.set()

@@ -156,3 +156,5 @@ async def test_a_thread_named_by_a_channel_id_posts_to_that_channel(app, slack):
     assert not await app.was_sent(unprompted("C9"))
     await app.send(unprompted("C9"))
     assert slack.posted[0]["channel"] == "C9" and await app.was_sent(unprompted("C9"))
+    await app.send(unprompted("C9/1.50"))
+    assert (slack.posted[1]["channel"], slack.posted[1]["thread_ts"]) == ("C9", "1.50")
