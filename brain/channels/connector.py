@@ -72,8 +72,12 @@ class Connector(Channel):
         return ()
 
     def address(self, target: str) -> Json:
-        """Where to send for a target that a person wrote in a setting. Raises Refused."""
+        """For a thread on which nothing has come in. A model may have named it. Raises Refused."""
         raise Refused(f"The channel {self.name} cannot send.")
+
+    def operators_address(self, target: str) -> Json:
+        """For a target in the settings, which need not keep to the limits on a model's."""
+        return self.address(target)
 
     def advice(self) -> str | None:
         """A fault that the settings alone show."""

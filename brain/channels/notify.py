@@ -15,7 +15,8 @@ async def notify(settings: Settings, to: str, text: str, key: str) -> None:
     if channel is None or not target:
         raise Failure(f"Cannot send to {to}. Write CHANNEL:TARGET, with a configured channel.")
     try:
-        await channel.send(Outgoing(key, target, channel.address(target), text, datetime.now(UTC)))
+        address = channel.operators_address(target)
+        await channel.send(Outgoing(key, target, address, text, datetime.now(UTC)))
     except Exception as error:
         raise Failure(f"Cannot send to {to}: {error}") from error
     finally:

@@ -88,6 +88,12 @@ class GitHubChannel(Connector):
         return self._parts(reply).keys() <= await self._posted(reply)
 
     def address(self, target: str) -> Json:
+        address = self.operators_address(target)
+        if address["repo"].lower() not in self._events:
+            raise Refused(f"{address['repo']} is not in `repos`.")
+        return address
+
+    def operators_address(self, target: str) -> Json:
         if not (match := re.fullmatch(r"([\w.-]+/[\w.-]+)#(\d+)", target)):
             raise Refused(f"{target} takes no comment. Write an issue as OWNER/NAME#NUMBER.")
         return {"repo": match[1], "number": int(match[2])}
@@ -100,8 +106,6 @@ class GitHubChannel(Connector):
 
     def _place(self, reply: Outgoing) -> tuple[str, int]:
         address = reply.address or self.address(reply.thread)
-        if not reply.address and address["repo"].lower() not in self._events:
-            raise Refused(f"{address['repo']} is not in `repos`.")
         return address["repo"], address["number"]
 
     def _parts(self, reply: Outgoing) -> dict[str, str]:

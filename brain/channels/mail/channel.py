@@ -43,10 +43,7 @@ class MailChannel(Connector):
     async def send(self, reply: Outgoing) -> None:
         if not (server := self._settings.smtp):
             raise Refused(f"Set {_SETTING}SMTP__HOST to send mail.")
-        if not reply.address and reply.thread.lower() in self._settings.allow:
-            reply = replace(reply, address=self.address(reply.thread))
-        if not reply.address:
-            raise Refused("A new mail thread must be named by an address that is on `allow`.")
+        reply = replace(reply, address=reply.address or self.address(reply.thread))
         if not reply.address["to"].isascii():
             raise Refused("Mail can be sent only to an address in ASCII.")
         message = self._composed(reply)
@@ -65,6 +62,11 @@ class MailChannel(Connector):
                 await smtp.quit()
 
     def address(self, target: str) -> Json:
+        if target.lower() not in self._settings.allow:
+            raise Refused("A new mail thread must be named by an address that is on `allow`.")
+        return self.operators_address(target)
+
+    def operators_address(self, target: str) -> Json:
         return {"to": target}
 
     def advice(self) -> str | None:
