@@ -25,7 +25,7 @@ class TaskOrigin(NamedTuple):
 async def task_of(tx: Tx, session: str) -> TaskOrigin | None:
     row = await tx.row(
         """SELECT k.id, k.created_at, g.id, g.created_at, channel FROM tasks k
-        JOIN triggers g ON g.id = k.trigger JOIN threads h ON h.id = g.thread WHERE session = $1""",
+        JOIN triggers g ON g.id = k.trigger WHERE session = $1""",
         session,
     )
     return TaskOrigin(*row) if row else None

@@ -63,10 +63,9 @@ async def test_one_trace_leads_from_a_trigger_through_a_child_to_its_job(
         hands, session = await brain.device(), await brain.session(mode="lead")
         postgres.sql(
             f"""INSERT INTO routers VALUES ('main', 'r', false);
-            INSERT INTO threads VALUES ('t', 'mail', 't', '"t"', '{{}}');
             INSERT INTO triggers (id, key, thread, place, trusted, route, why, observe, event,
-                preview, folded)
-            VALUES ('g', 'g', 't', 't', true, 'router', '', false, '{{}}', '', '');
+                preview, folded, channel)
+            VALUES ('g', 'g', 't', 't', true, 'router', '', false, '{{}}', '', '', 'mail');
             INSERT INTO tasks (id, router, session, trigger, thread, title, brief, silent, folded)
             VALUES ('k', 'main', '{session.id}', 'g', 't', '', '""', false, '')""",
             database_url,
