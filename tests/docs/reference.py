@@ -55,7 +55,7 @@ def settings(model, prefix):
         variable = prefix + name.upper()
         kinds = (field.annotation, *typing.get_args(field.annotation))
         section = next((k for k in kinds if inspect.isclass(k) and issubclass(k, BaseModel)), None)
-        if section:
+        if section and typing.get_origin(field.annotation) not in (list, tuple):
             named = "NAME__" if typing.get_origin(field.annotation) is dict else ""
             if field.description:
                 yield f"`{variable}__…`", "", field.description
