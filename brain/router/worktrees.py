@@ -43,7 +43,8 @@ async def remove_if_clean(tx: Tx, task: Task) -> None:
     command = (
         f"git -C {tree} symbolic-ref -q HEAD"
         f' && test -z "$(git -C {tree} status --porcelain --ignored -unormal 2>&1)"'
-        f" && git worktree remove {tree} && git branch -d {branch(task.id)}"
+        # In the sandbox git removes the folder, and then fails on its protected record of it.
+        f" && (git worktree remove {tree} || test ! -e {tree}) && git branch -d {branch(task.id)}"
     )
     with suppress(NotFound, QueueFull):  # it is then left, which loses nothing
         await _run(tx, task, task.repository, command, "remove the task's git worktree if clean")
