@@ -43,7 +43,7 @@ class Outgoing:
     thread: str
     """`Incoming.thread`."""
     address: Json
-    """`Incoming.address`. It is empty if nothing has come in on the thread and none was given."""
+    """`Incoming.address`. For a thread on which nothing has come in, `Channel.address`."""
     text: str
     """A model's Markdown. The channel must keep it from pinging anyone or becoming a header."""
     created_at: datetime
@@ -74,6 +74,10 @@ class Channel:
     `key`: the service drops a repeat of `Outgoing.key`. `marker`: `was_sent` can look for it.
     `never`: nothing does, so the reply ends `unknown`.
     """
+
+    def address(self, target: str) -> Json:
+        """Where to send on a thread that a person named, and nothing came in on. Raises Refused."""
+        return {}
 
     async def send(self, reply: Outgoing) -> None:
         """Raises NotSent or Refused. Any other exception means that it may have gone out."""

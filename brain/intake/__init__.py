@@ -4,26 +4,31 @@ It is deterministic and calls no model.
 """
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from brain.intake import answers, handing
 from brain.loop.tools import Answer, CallContext, Transact
 from brain.plugins import Registry
 from session_store.agent import outbox, routers, tasks, threads, triggers
-from session_store.agent.incoming import SCHEDULE, Incoming, thread_id
+from session_store.agent.incoming import API, SCHEDULE, Incoming, thread_id
 from session_store.agent.routers import Router
 from session_store.agent.threads import Subscriber, Thread
 from session_store.agent.triggers import Trigger
 from session_store.database import Tx
-from session_store.errors import Unavailable
+from session_store.errors import QueueFull, Unavailable
 from session_store.ids import new_id
 from session_store.values import Json
 
+MAX_BACKLOG = 10_000
+"""Undecided triggers, past which the API refuses more. A channel's are never refused."""
 MAX_STRANGERS_BACKLOG = 500
+STRANGERS_AN_HOUR = 30
+"""On one subscribed thread, where each wakes a task's model."""
 SUBMISSIONS_AT_ONCE = 256
 
 _Submission = tuple[Sequence[Incoming], asyncio.Future[list[Trigger]]]
@@ -160,6 +165,10 @@ class Intake:
         return routers.DEFAULT
 
 
+shared_intake = lru_cache(maxsize=1)(Intake)
+"""The replica's own, so that whatever is submitted at once shares a commit."""
+
+
 async def _locked_subscribers(
     tx: Tx, fresh: Sequence[Trigger], locks: set[str]
 ) -> dict[str, list[Subscriber]]:
@@ -193,18 +202,28 @@ async def _placed(
     pending = await triggers.awaiting_decision(tx, asides) if asides else set()
     followed = [trigger.thread for trigger in fresh if trigger.event.follows_up]
     spoken = await outbox.spoken_on(tx, followed) if followed else set()
-    backlog = {name: await triggers.backlog(tx, name) for name, r in known.items() if r.strangers}
+    backlog = {name: await triggers.backlog(tx, name) for name in known}
+    intruded = [t.thread for t in fresh if not t.trusted and subscribed.get(t.id)]
+    intrusions = await triggers.from_strangers(tx, intruded) if intruded else Counter()
     placed = []
     for trigger in fresh:
         ours = trigger.thread in pending or (trigger.event.follows_up and trigger.thread in spoken)
-        if its := subscribed.get(trigger.id):
+        its, waiting = subscribed.get(trigger.id), backlog.get(trigger.router or "", 0)
+        if its and not trigger.trusted and intrusions[trigger.thread] >= STRANGERS_AN_HOUR:
+            trigger = _dropped(
+                trigger, "Strangers have had their say on this thread for this hour."
+            )
+        elif its:
+            intrusions[trigger.thread] += not trigger.trusted
             why = f"Subscribed: {', '.join(subscriber.id for subscriber in its)}."
             trigger = replace(trigger, route="direct", router=its[0].router, why=why)
         elif trigger.router is None:
             pass
         elif trigger.event.only_subscribers and not ours:
             trigger = _dropped(trigger, "It is not addressed to us, and no task is subscribed.")
-        elif backlog.get(trigger.router or "", 0) >= MAX_STRANGERS_BACKLOG:
+        elif trigger.event.channel == API and waiting >= MAX_BACKLOG:
+            raise QueueFull(f"{MAX_BACKLOG:,} triggers already wait for the Router. Try later.")
+        elif not trigger.trusted and waiting >= MAX_STRANGERS_BACKLOG:
             trigger = _dropped(
                 trigger, f"{MAX_STRANGERS_BACKLOG} strangers' triggers wait already."
             )

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from protos.hands_pb2 import Action
 from session_store import approvals
 from session_store.agent.incoming import Incoming
 from session_store.approvals import Approval
@@ -11,6 +12,7 @@ from session_store.errors import NotFound
 from session_store.ids import derived_id
 
 MAX_PENDING = 1000
+MAX_SHOWN = 1000
 
 _ANSWER = re.compile(
     r"\s*(?:<?@\S+\s+)?`?(approve|deny)\s+`?([0-9a-f]{8}|job_\w{1,40}-\d{1,9})[`.!\s]*", re.I
@@ -47,16 +49,25 @@ async def act(tx: Tx, answer: Answer, author: str) -> str:
         if not answer.approves:
             await approvals.deny(tx, approval, f"{author}, in chat")
             return "Denied."
-        if approval.approvers:
-            return needs_signature(approval)
+        if shown_exactly(approval) is None:
+            return by_command_line(approval)
         await approvals.approve(tx, approval, b"")
     except NotFound:
         return gone
     return "Approved."
 
 
-def needs_signature(approval: Approval) -> str:
-    return (
-        f"{approval.device} accepts only signed approvals. "
-        f"Run `longarm approvals approve {approval.id}` where your key is."
-    )
+def shown_exactly(approval: Approval) -> str | None:
+    """None unless chat may approve it: that takes no pinned key, and showing all that it does."""
+    action = Action.FromString(approval.action)
+    command, both = action.command.command, action.command.command + action.cwd
+    plain = both.isprintable() and "```" not in both and len(both) <= MAX_SHOWN
+    if approval.approvers or not command or not plain:
+        return None
+    folder = f"# in {action.cwd}\n" if action.cwd else ""
+    return f"```\n{folder}{command}\n```"
+
+
+def by_command_line(approval: Approval) -> str:
+    where = ", where your approver key is" if approval.approvers else ""
+    return f"To see it and answer, run `longarm approvals approve {approval.id}`{where}."

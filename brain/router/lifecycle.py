@@ -77,6 +77,15 @@ async def admit(tx: Tx, registry: Registry, router: str) -> list[Task]:
     return admitted
 
 
+async def steer(tx: Tx, task: Task, text: str) -> None:
+    if task.state == "queued":
+        await tasks.extend_brief(tx, task, text)
+    else:
+        message = inbox.Message(id=new_id("inp"), text=text, kind="steer", source="router")
+        await inbox.deliver(tx, task.session, message)
+        await tasks.unblock(tx, [task.id])
+
+
 async def file_report(tx: Tx, task: Task, content: Content) -> None:
     """Speculative work wakes the Router only with a finding or a question."""
     router = await routers.get(tx, task.router)

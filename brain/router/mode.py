@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from brain.plugins import Context, Hook, Mode, Registry
 from brain.prompts import prompt
-from brain.router import controls, deciding, memory, recall, replying, speaking, turns
+from brain.router import controls, deciding, exposure, memory, recall, replying, speaking, turns
 from brain.router.sessions import router_name
 from session_store.agent.incoming import API
 from session_store.agent.routers import MODE
@@ -41,7 +41,7 @@ def build(registry: Registry) -> Mode:
         time_zone=settings.router.time_zone,
         styles="\n".join(_style(registry, name) for name in (API, *sorted(registry.channels))),
     )
-    hooks = [turns.Turns(registry), *recaps]
+    hooks = [turns.Turns(registry), exposure.Guard(), *recaps]
     return Mode(
         MODE, text, tools, hooks, settings.router_model, inputs_a_step=settings.router.batch
     )

@@ -6,15 +6,13 @@ from typing import Any
 from brain.loop.state import State
 from brain.loop.tools import Transact
 from brain.plugins import Answer, Arguments, CallContext, Outcome, Registry, Tool, ToolError, tool
-from brain.router import speaking
+from brain.router import exposure, lifecycle, speaking
 from brain.router.deciding import live_task
 from brain.router.sessions import Id, Text, router_of
-from session_store import inbox
 from session_store.agent import outbox, reports, routers, tasks, threads, triggers
 from session_store.agent.routers import Router
 from session_store.database import Tx
 from session_store.events import AssistantMessage, ToolResult, UserMessage
-from session_store.ids import new_id
 
 MAX_SHORTENINGS = 5
 _TOO_LONG = "Not sent: too long."
@@ -52,13 +50,9 @@ def tools(registry: Registry) -> list[Tool[Any]]:
 
         async def deliver(tx: Tx) -> Answer:
             task = await live_task(tx, await router_of(tx, context), arguments.task)
-            text = f"[From the Router]\n{arguments.text}"
-            if task.state == "queued":
-                await tasks.extend_brief(tx, task, text)
-            else:
-                message = inbox.Message(id=new_id("inp"), text=text, kind="steer", source="router")
-                await routers.deliver(tx, [(task.session, message)])
-                await tasks.unblock(tx, [task.id])
+            await lifecycle.steer(tx, task, f"[From the Router]\n{arguments.text}")
+            if exposure.is_exposed(context.state):
+                await routers.taint(tx, [task.session])
             return Answer("Told.")
 
         return Transact(deliver, [session])

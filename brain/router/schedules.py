@@ -23,6 +23,7 @@ DEVICE_POLL_SECONDS = 2.5
 GRACE = timedelta(minutes=1)
 """A time this far in the past still counts as now."""
 MAX_YEARS = 100
+OWN_TIMER = "your own timer"
 
 
 def next_time(cron: str, time_zone: str, after: datetime) -> datetime | None:
@@ -108,7 +109,7 @@ def _event(schedule: Schedule) -> Incoming:
         key=f"{schedule.id} {schedule.next_at}",
         thread=schedule.id,
         text=plan.text,
-        author="your own timer" if schedule.task else "schedule",
+        author=OWN_TIMER if schedule.task else "schedule",
         address={"thread": plan.thread} if plan.thread else {},
         facts=facts,
         only_subscribers=schedule.task is not None,

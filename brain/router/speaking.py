@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 
-from brain.channel import Style
+from brain.channel import Refused, Style
 from brain.plugins import Registry
 from session_store.agent import outbox, threads
 from session_store.agent.incoming import API, SCHEDULE
@@ -49,6 +51,9 @@ async def thread_named(tx: Tx, registry: Registry, id_: str) -> Thread:
     channel, _, name = id_.partition(":")
     outside = name and channel in (API, *registry.channels)
     thread = Thread.of(channel, name) if outside else Thread.of(API, id_)
+    if thread.channel != API:
+        with suppress(Refused):  # it can still be listened to; a reply fails with the reason
+            thread = replace(thread, address=registry.channels[channel].address(name))
     await threads.keep(tx, [thread])
     return thread
 

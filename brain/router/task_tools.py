@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from brain.loop.state import State
 from brain.loop.tools import Transact
 from brain.plugins import Answer, Arguments, CallContext, Outcome, Registry, Tool, ToolError, tool
 from brain.router import lifecycle, recall, schedules, speaking
@@ -16,9 +17,11 @@ from session_store.agent.reports import Content
 from session_store.agent.schedules import Plan, now
 from session_store.agent.tasks import Task
 from session_store.database import Tx
-from session_store.events import WorkEnded
+from session_store.events import Noted, UserMessage, WorkEnded
 
 YEAR = 366 * 86400
+MAX_TIMERS = 30
+"""In a row, with no news between them."""
 
 
 class Report(Arguments):
@@ -44,7 +47,7 @@ class Timer(Arguments):
 
 
 def tools(registry: Registry) -> list[Tool[Any]]:
-    @tool("instant")
+    @tool("repeatable")  # not instant, so that it waits for the calls before it
     async def report(arguments: Report, context: CallContext) -> Outcome:
         """Tell the Router how the task stands. Any state but `progress` ends your turn."""
         state, caveats = arguments.state, [c for c in arguments.caveats if c.strip()]
@@ -108,16 +111,34 @@ def tools(registry: Registry) -> list[Tool[Any]]:
     @tool("instant")
     async def set_timer(arguments: Timer, context: CallContext) -> Outcome:
         """Get this text back as a message after that long. Waiting for it costs nothing."""
+        counted = _timers_counted(context.state)
         plan = Plan(text=arguments.text, time_zone=registry.services.settings.router.time_zone)
 
         async def create(tx: Tx, task: Task) -> Answer:
             at = await now(tx) + timedelta(seconds=arguments.seconds)
             await schedules.create(tx, task.router, plan, at, task)
-            return Answer("Set. End your turn to wait for it.")
+            return Answer("Set. End your turn to wait for it.", events=[counted])
 
         return _while_live(context, create)
 
     return [report, recall.recall, subscribe, unsubscribe, hand_back, set_timer]
+
+
+def _timers_counted(state: State) -> Noted:
+    """Each timer costs a model call, so a task may not poll for ever."""
+    note = state.notes.get("timers")
+    last = note.value if note and note.value else {}
+    news = [
+        message.input
+        for message in state.history
+        if isinstance(message, UserMessage) and message.input
+        if f"from {schedules.OWN_TIMER}," not in message.text.partition("\n")[0]
+    ]
+    since = news[-1] if news else last.get("since")
+    count = last.get("count", 0) if since == last.get("since") else 0
+    if count >= MAX_TIMERS:
+        raise ToolError(f"You have waited {count} times with no news. Report how things stand.")
+    return Noted(key="timers", value={"since": since, "count": count + 1})
 
 
 def _while_live(context: CallContext, work: Callable[[Tx, Task], Awaitable[Answer]]) -> Transact:

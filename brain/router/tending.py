@@ -9,12 +9,15 @@ from session_store.agent import routers, tasks, triggers
 from session_store.agent.reports import Content
 from session_store.agent.routers import Router
 from session_store.agent.tasks import Task
+from session_store.agent.triggers import Trigger
 from session_store.database import Tx
 from session_store.errors import NotFound
 
 BUSY_SECONDS = 0.5
 """Less than the timers' poll, so that it is due at each."""
 WAITING_SECONDS = 2.5
+
+_CANCELLED = "Work that you were waiting for was cancelled. Report how things stand."
 
 
 async def tend(registry: Registry, item: due.Due) -> None:
@@ -31,6 +34,8 @@ async def tend(registry: Registry, item: due.Due) -> None:
                 await tasks.set_waits(tx, task.id, waits)
             for wait in doing.waiting if not task.silent else ():
                 await _tell(tx, registry, router, task, wait)
+            if task.state == "running" and await tasks.waits_in_vain(tx, task):
+                await lifecycle.steer(tx, task, _CANCELLED)
             if task.setup:
                 await _check_setup(tx, registry, task, await jobs.get(tx, task.setup))
         busy = bool(await lifecycle.admit(tx, registry, router.name)) or busy
@@ -53,29 +58,29 @@ async def _waits(tx: Tx, task: Task, doing: Activity) -> str | None:
 
 
 async def _tell(tx: Tx, registry: Registry, router: Router, task: Task, wait: Wait) -> None:
-    # What a stranger's task wants of the owner's devices is for the owner alone to hear.
-    thread = None if router.strangers else task.thread
-    if wait.approval and await tasks.is_news(tx, task.id, wait.approval):
+    """Commands and devices' names are for the owner's chat, and never for a public thread."""
+    asks = wait.approval and await tasks.is_news(tx, task.id, wait.approval)
+    still_offline = not wait.online and task.waits == "device"  # a reconnection is no news
+    if not (asks or (still_offline and await tasks.is_news(tx, task.id, wait.device))):
+        return
+    origin = await triggers.get(tx, task.trigger)
+    text, whole = f"{wait.device} is offline. “{task.title}” goes on when it is back.", ""
+    if asks and wait.approval:
         try:
             approval = await approvals.get(tx, wait.approval)
         except NotFound:
             return
-        in_chat = thread and (await triggers.get(tx, task.trigger)).event.can_approve
-        text = f"“{task.title}” needs approval on {wait.device}. {_how(approval, bool(in_chat))}"
-        await speaking.announce(tx, registry, router.name, thread, text, whole=f"\n\n{wait.label}")
-    still_offline = not wait.online and task.waits == "device"  # a reconnection is no news
-    if still_offline and await tasks.is_news(tx, task.id, wait.device):
-        text = f"{wait.device} is offline. “{task.title}” waits, and goes on when it is back."
-        await speaking.announce(tx, registry, router.name, thread, text)
+        text = f"“{task.title}” needs approval on {wait.device}."
+        whole = f" {_how(approval, origin)}"
+    thread = task.thread if origin.is_chat else None
+    await speaking.announce(tx, registry, router.name, thread, text, whole)
 
 
-def _how(approval: approvals.Approval, in_chat: bool) -> str:
-    if approval.approvers:
-        return answers.needs_signature(approval)
-    if in_chat and not approval.label.endswith("…"):  # nobody should approve what is cut short
+def _how(approval: approvals.Approval, origin: Trigger) -> str:
+    if origin.is_chat and origin.event.can_approve and (exact := answers.shown_exactly(approval)):
         code = answers.code(approval.id)
-        return f"Answer `approve {code}` or `deny {code}`."
-    return f"To see it and answer, run `longarm approvals approve {approval.id}`."
+        return f"Answer `approve {code}` or `deny {code}`.\n{exact}"
+    return answers.by_command_line(approval)
 
 
 async def _check_setup(tx: Tx, registry: Registry, task: Task, job: jobs.Job) -> None:

@@ -6,12 +6,12 @@ from brain.router import speaking
 from brain.router.sessions import router_name, router_of
 from session_store import due, sessions
 from session_store.agent import reports, routers, tasks, triggers
-from session_store.agent.incoming import API
 from session_store.agent.routers import Router
 from session_store.agent.triggers import Trigger
 from session_store.database import Tx
 from session_store.events import TurnEnded
 from session_store.leases import Claim
+from session_store.values import label
 
 RETRY = "router.retry"
 RETRY_SECONDS = (5, 60, 900)
@@ -44,14 +44,14 @@ class Turns(StoreHook):
             return
         router, failed = await router_of(tx, context), ended.reason != "completed"
         await self._relay(tx, router, everything=failed)
-        left = await _still_in_play(tx, router)
+        left = await _still_in_play(tx, self._registry, router, failed)
         if not failed:
             await handing.to_router(tx, self._registry, router, left)
         elif left:
             await due.schedule(
                 tx, RETRY, router.name, RETRY_SECONDS[min(t.tries for t in left) - 1]
             )
-            first = {t.thread for t in left if t.tries == 1 and _is_chat(t)}
+            first = {t.thread for t in left if t.tries == 1 and t.is_chat and not t.observe}
             text = f"I could not deal with that, and will try again. {ended.detail}".strip()
             for thread in sorted(first):
                 await speaking.announce(tx, self._registry, router.name, thread, text)
@@ -79,21 +79,19 @@ async def retry(registry: Registry, item: due.Due) -> None:
         router = await routers.locked(tx, item.key)
         session = await sessions.get(tx, router.session)
         if session.status == "idle" and not session.queued:  # else its turn's end sees to them
-            await handing.to_router(tx, registry, router, await _still_in_play(tx, router))
+            left = await _still_in_play(tx, registry, router, failed=True)
+            await handing.to_router(tx, registry, router, left)
         await due.finish(tx, item)
 
 
-async def _still_in_play(tx: Tx, router: Router) -> list[Trigger]:
+async def _still_in_play(tx: Tx, registry: Registry, router: Router, failed: bool) -> list[Trigger]:
     """The undecided triggers that may come back. The others are given up, on record."""
     left = await triggers.undecided(tx, router)
-    if spent := [trigger.id for trigger in left if trigger.tries >= MAX_SHOWINGS]:
+    for trigger in (trigger for trigger in left if trigger.tries >= MAX_SHOWINGS):
         why = f"The Router was shown it {MAX_SHOWINGS} times, and decided nothing."
-        await triggers.decide(tx, spent, "undecided", why)
+        await triggers.decide(tx, [trigger.id], "undecided", why)
+        if failed and trigger.trusted and not trigger.observe:
+            text = f"I have given up on this; send it again: {label(trigger.event.text, 100)}"
+            thread = trigger.thread if trigger.is_chat else None
+            await speaking.announce(tx, registry, router.name, thread, text, f" ({trigger.id})")
     return [trigger for trigger in left if trigger.tries < MAX_SHOWINGS]
-
-
-def _is_chat(trigger: Trigger) -> bool:
-    event = trigger.event
-    return (
-        trigger.trusted and not trigger.observe and bool(event.channel == API or event.conversation)
-    )

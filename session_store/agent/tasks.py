@@ -221,6 +221,19 @@ async def is_news(tx: Tx, task: str, about: str) -> bool:
     return bool(added)
 
 
+async def waits_in_vain(tx: Tx, task: Task) -> bool:
+    """Whether its session sleeps on an ending that woke nobody, as a cancelled job's does not."""
+    return bool(
+        await tx.value(
+            """SELECT EXISTS (SELECT FROM inbox WHERE session = $1
+                AND type IN ('job.ended', 'child.ended'))
+            FROM sessions
+            WHERE id = $1 AND status = 'idle' AND worker IS NULL AND runnable_at IS NULL""",
+            task.session,
+        )
+    )
+
+
 async def has_more_to_do(tx: Tx, task: Task) -> bool:
     """Whether a message or a timer will wake its session again."""
     return bool(

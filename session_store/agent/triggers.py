@@ -1,11 +1,12 @@
 """Triggers: each outside event, where it went, and why."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from session_store.agent.incoming import Incoming, thread_id
+from session_store.agent.incoming import API, Incoming, thread_id
 from session_store.agent.routers import Router
 from session_store.agent.search import fold
 from session_store.database import Row, Tx
@@ -37,6 +38,13 @@ class Trigger:
     @property
     def trusted(self) -> bool:
         return self.event.trust == "allowed"
+
+    @property
+    def is_chat(self) -> bool:
+        """An allowed person wrote it in a chat, where a notice from code is in place."""
+        event = self.event
+        in_chat = event.channel == API or event.conversation or event.can_approve
+        return self.trusted and bool(in_chat)
 
     @property
     def related(self) -> list[str]:
@@ -174,6 +182,16 @@ async def backlog(tx: Tx, router: str) -> int:
         f"SELECT count(*) FROM triggers WHERE router = $1 AND {_UNDECIDED}", router
     )
     return count
+
+
+async def from_strangers(tx: Tx, threads: Sequence[str]) -> Counter[str]:
+    """By thread, how many have gone straight to tasks in the last hour."""
+    rows = await tx.rows(
+        """SELECT thread FROM triggers WHERE thread = ANY ($1) AND route = 'direct'
+            AND NOT trusted AND created_at > now() - interval '1 hour'""",
+        threads,
+    )
+    return Counter(row["thread"] for row in rows)
 
 
 async def awaiting_decision(tx: Tx, threads: Sequence[str]) -> set[str]:

@@ -8,10 +8,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from brain import agent_schemas as schemas
-from brain.api.context import After, Api, Limit, Newest, Reader, User, create_once, hash_token
+from brain.api.context import After, Api, Limit, Newest, Reader, User, create_once
 from brain.channel import Incoming, thread_id
 from brain.failure import Failure
-from brain.intake import Intake
+from brain.intake import shared_intake
 from brain.schemas import Page
 from session_store import access
 from session_store.agent import deliveries, outbox, threads, triggers
@@ -61,9 +61,7 @@ async def create_trigger(api: User, request: Request, body: schemas.NewTrigger) 
         conversation=body.conversation,
         can_approve=await _may_approve(api, request),
     )
-    if not hasattr(request.app.state, "intake"):
-        request.app.state.intake = Intake(api.registry)
-    intake: Intake = request.app.state.intake
+    intake = shared_intake(api.registry)
 
     async def create(tx: Tx) -> schemas.Sent:
         return schemas.Sent.model_validate((await intake.accept(tx, [event]))[0])
@@ -78,8 +76,7 @@ async def _may_approve(api: Api, request: Request) -> bool:
     """Chat must not be a way around a token's scopes."""
     if request.state.caller == "owner":
         return True
-    sent = request.headers["Authorization"].partition(" ")[2]
-    token = await api.db.run(access.find_token, hash_token(sent))
+    token = await api.db.run(access.find_token, request.state.token_hash)
     return bool(token and {"approve", "admin"} & set(token.scopes))
 
 

@@ -1,5 +1,11 @@
 import threading
+from types import SimpleNamespace
 
+import pytest
+
+from brain.intake.answers import shown_exactly
+from brain.router.task_tools import MAX_TIMERS
+from protos import hands_pb2 as pb
 from session_store import devices, dispatch, sessions
 from session_store.jobs import Report
 from tests.brain.router.scripts import agent, cards, done, obeying, order, routing, start
@@ -249,3 +255,51 @@ async def test_a_cancelled_session_ends_its_task_and_returns_what_it_dropped(lau
     await it.states("stopped", "running")
     go.set()
     await it.states("stopped", "done")
+
+
+async def test_a_task_whose_job_is_cancelled_is_woken_to_report(launch):
+    work = steps(call("bash", command="serve", background=True), Reply("Waiting."), done())
+    it = await launch(agent(work))
+    await it.brain.device()
+    await it.say("serve")
+    [job] = await it.until("jobs", len)
+    await it.at_rest()
+
+    await it.call("POST", f"jobs/{job['id']}/cancel")
+
+    await it.states("done")
+
+
+async def test_a_report_waits_for_the_calls_before_it(launch):
+    it = await launch(agent(steps(Reply(calls=[("bash", {"command": "make"}), *done().calls]))))
+    hands = await it.brain.device()
+    await it.say("build")
+    offer = await hands.next_order()
+    assert not (await it.items("tasks"))[0]["reports"]
+
+    await hands.report(offer.job)
+
+    await it.states("done")
+
+
+async def test_a_task_cannot_set_timers_for_ever(launch):
+    timers = call("set_timer", seconds=3600, text="look").calls * (MAX_TIMERS + 1)
+    it = await launch(agent(steps(Reply(calls=timers), done())))
+    await it.say("watch")
+
+    await it.states("done")
+    assert ["no news" in text for text in it.to_tasks()[1].results[-2:]] == [False, True]
+    assert not await it.items("schedules")
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        pb.Action(command=pb.Command(command="ls #\nrm -r ~")),
+        pb.Action(command=pb.Command(command="ls" + " " * 1000 + "; rm -r ~")),
+        pb.Action(command=pb.Command(command="ls \u202e")),
+        pb.Action(write=pb.Write(path="file")),
+    ],
+)
+def test_chat_cannot_approve_what_it_cannot_show_exactly(action):
+    assert shown_exactly(SimpleNamespace(action=action.SerializeToString(), approvers=[])) is None
