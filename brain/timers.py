@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 
 import structlog
@@ -28,6 +28,8 @@ class Timers:
         self._db, self._bus, self._handlers = db, bus, handlers
         self._running: dict[asyncio.Task[None], Due] = {}
         self._hinted = asyncio.Event()
+        self._claiming = asyncio.Lock()
+        self._draining = False
 
     async def run(self) -> None:
         poll_at = 0.0
@@ -40,10 +42,20 @@ class Timers:
                             poll_at = time.monotonic() + POLL_SECONDS
                             await self._extend_claims()
                             await self._job_deadlines(until=poll_at)
-                        await self._claim(tasks)
+                        if not self._draining:
+                            async with self._claiming:
+                                await self._claim(tasks)
                     with suppress(TimeoutError):
                         async with asyncio.timeout(poll_at - time.monotonic()):
                             await self._hinted.wait()
+
+    async def drain(self, kinds: Collection[str], grace: float) -> None:
+        """Claims no more, and lets running handlers of these kinds finish. Others may never end."""
+        self._draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace), self._claiming:
+                if awaited := [task for task, item in self._running.items() if item.kind in kinds]:
+                    await asyncio.wait(awaited)
 
     async def _job_deadlines(self, until: float) -> None:
         while time.monotonic() < until and (overdue := await self._db.run(jobs.overdue)):

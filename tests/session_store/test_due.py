@@ -124,3 +124,27 @@ async def test_a_handler_is_stopped_once_another_replica_has_its_row(store, loop
         await eventually(lambda: handling, "the handler runs")
         await store.sql("UPDATE due SET claim = 'another', claimed_until = 'infinity'")
         await eventually(handling[0].cancelled, "the handler is stopped")
+
+
+async def test_a_drain_claims_no_more_and_waits_only_for_the_kinds_it_is_given(store):
+    begun, sent, bus = [], asyncio.Event(), Bus("r1", None)
+    store.db.publish = bus.publish
+
+    async def handle(item):
+        begun.append(item.key)
+        await (sent if item.kind == "send" else asyncio.Event()).wait()
+        await store.transact(due.finish, item)
+
+    clock = timers.Timers(store.db, bus, {"send": handle, "socket": handle})
+    for kind in ("send", "socket"):
+        await store.run(due.schedule, kind, kind)
+    async with running(clock.run()):
+        await eventually(lambda: len(begun) == 2, "both handlers run")
+        draining = asyncio.create_task(clock.drain(["send"], 3600))
+        await store.run(due.schedule, "send", "too late")
+        assert not draining.done()
+        sent.set()
+        await draining
+
+        unclaimed = await store.sql("SELECT array_agg(key) FROM due WHERE claim IS NULL")
+        assert unclaimed == ["too late"] and await store.sql("SELECT count(*) FROM due") == 2
