@@ -24,6 +24,12 @@ def installed(tmp_path, monkeypatch):
     sys.modules.pop("longarm_example", None)
 
 
+def rewrite(site, source):
+    module = site / "longarm_example.py"
+    module.unlink()  # it may be a link into uv's cache
+    module.write_text(source)
+
+
 async def test_the_example_runs_and_a_tool_that_raises_fails_only_its_call(
     installed, tmp_path, database_url, model
 ):
@@ -45,10 +51,25 @@ async def test_the_example_runs_and_a_tool_that_raises_fails_only_its_call(
 
 
 async def test_a_plugin_that_cannot_load_is_named(installed, tmp_path, database_url):
-    module = installed / "longarm_example.py"
-    module.unlink()  # it may be a link into uv's cache
-    module.write_text("import a_package_that_is_gone")
+    rewrite(installed, "import a_package_that_is_gone")
 
     with pytest.raises(Failure, match=r"The plugin example .* failed to load"):
         async with running(tmp_path, database_url):
             pass
+
+
+async def test_a_plugin_adds_a_provider_and_its_adapter(installed, tmp_path, database_url, model):
+    source = """
+from dataclasses import replace
+from brain.models.catalog import ADAPTERS
+from brain.models.providers import PROVIDERS
+
+def register(registry):
+    registry.add_adapter("homely", ADAPTERS[PROVIDERS["openai"].protocol])
+    registry.add_provider("home", replace(PROVIDERS["openai"], protocol="homely"))
+"""
+    rewrite(installed, source)
+    settings = model.settings() | {"model": "home:made"}
+    async with running(tmp_path, database_url, **settings) as brain:
+        assert await (await brain.session("hello")).endings() == ["completed"]
+    assert model.requests[0].body["model"] == "made"
