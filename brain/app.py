@@ -28,6 +28,7 @@ from brain.services import Services
 from brain.settings import Settings
 from brain.vault import Vault
 from session_store import devices, due, leases, topics
+from session_store.agent import outbox
 from session_store.bus import Bus, Dial, postgres
 from session_store.database import Database
 from session_store.errors import StoreError, Unavailable
@@ -90,7 +91,8 @@ async def serve(
             heartbeat.roles -= {"worker"}
             if gateway:
                 await gateway.stop()
-            await worker.drain(settings.drain_seconds)
+            grace = settings.drain_seconds
+            await asyncio.gather(worker.drain(grace), clock.drain([outbox.SEND], grace))
             http.should_exit = True
             await serving
             for task in running:
@@ -135,7 +137,8 @@ async def assembled(settings: Settings) -> AsyncIterator[tuple[Registry, Runtime
 
 def _dial(settings: Settings, db: Database) -> Dial | None:
     if settings.redis_url:
-        from session_store.bus import redis  # a tenth of a second that most installs can save
+        from session_store.agent import outbox
+from session_store.bus import redis  # a tenth of a second that most installs can save
 
         return partial(redis.dial, settings.redis_url.get_secret_value())
     if db.pooled:
