@@ -51,7 +51,9 @@ export function Shell({ view, argument }) {
       <${Button} class="quiet" action=${signOut}><${Icon} name="leave" />Sign out<//>
     </nav>
     <main ref=${main} tabindex="-1">
-      <div role="status">${!isReachable && html`<p class="banner">The connection is lost. Trying again…</p>`}</div>
+      <div role="status">
+        ${!isReachable && html`<p class="banner">The connection is lost. Trying again…</p>`}
+      </div>
       <${View} key="${view}/${argument}" view=${view} id=${argument} approvals=${approvals} />
       <${Toast} />
     </main>
@@ -64,7 +66,8 @@ function View({ view, id, approvals }) {
   const Shown = (id && one) || all;
   if (Shown && !error) return html`<${Shown} id=${id} approvals=${approvals} />`;
   return html`<${Page} title=${error ? "Something went wrong" : "Not found"}>
-    <${Empty} icon="warning" title=${error ? "This view could not be drawn" : "There is no such view"}>
+    <${Empty} icon="warning"
+      title=${error ? "This view could not be drawn" : "There is no such view"}>
       ${error?.message} <a href="#/chat">Go to Chat</a>
     <//>
   <//>`;

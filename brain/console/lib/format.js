@@ -38,6 +38,8 @@ export const readable = (text) =>
     .replace(STEERING, (character) => `<${spelt(character)}>`);
 
 export function oneLine(text, length = 160) {
-  const line = readable(text.slice(0, length * 4)).replace(/\s+/g, " ").trim();
+  const line = readable(text.slice(0, length * 4))
+    .replace(/\s+/g, " ")
+    .trim();
   return line.length > length ? `${line.slice(0, length)}…` : line;
 }

@@ -25,7 +25,7 @@ async function* frames(route, after, signal) {
     const either = AbortSignal.any([signal, connection.signal]);
     const response = await request("GET", route, { query: { after }, signal: either });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = "", read; !(read = await reader.read()).done && !signal.aborted; ) {
+    for (let rest = "", read; !(read = await reader.read()).done && !signal.aborted;) {
       clearTimeout(silence);
       silence = watch();
       const blocks = (rest + read.value.replaceAll("\r", "")).split("\n\n");

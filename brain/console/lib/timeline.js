@@ -18,9 +18,11 @@ export class Timeline {
   apply({ seq, type, time, data }) {
     this.seq = seq;
     this.draft = null;
-    const add = (kind, fields) => this.entries[this.entries.push({ kind, seq, time, ...fields }) - 1];
+    const add = (kind, fields) =>
+      this.entries[this.entries.push({ kind, seq, time, ...fields }) - 1];
     // `key` and `at` only place a ledger in the model's history.
-    const ledger = (title, { key, at, ...fields }) => this.ledgers.set(title, add("ledger", { title, fields }));
+    const ledger = (title, { key, at, ...fields }) =>
+      this.ledgers.set(title, add("ledger", { title, fields }));
 
     switch (type) {
       case "session.configured":
@@ -43,7 +45,11 @@ export class Timeline {
       case "history.compacted":
         return Object.assign(this.#step, { summary: data.summary });
       case "assistant.message":
-        return Object.assign(this.#step, { reply: data, calls: this.#open(data.tool_calls), end: seq });
+        return Object.assign(this.#step, {
+          reply: data,
+          calls: this.#open(data.tool_calls),
+          end: seq,
+        });
       case "subcall.made":
         return this.#calls.get(data.call_id)?.calls.push(...this.#open(data.calls));
       case "work.started":

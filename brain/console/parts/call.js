@@ -29,26 +29,35 @@ export function Call({ call, waiting }) {
   `;
   const isSaidInSummary = Object.keys(given).length === 1 && main && main === oneLine(main, 40);
   const body = () => html`
-    ${change
-      ? html`<${Diff} ...${change} />`
-      : !isSaidInSummary && html`<${Output} text=${spelledOut(given) || call.arguments} />`}
-    ${call.calls.map((inner, index) => html`<${Call} key=${index} call=${inner} waiting=${waiting} />`)}
-    ${work?.kind === "child" && html`<p><a href=${to`sessions/${work.id}`}>Open the subagent's session</a></p>`}
-    ${isLive ? html`<${LiveOutput} job=${work.id} />` : result && html`<${Result} result=${result} />`}
+    ${
+      change
+        ? html`<${Diff} ...${change} />`
+        : !isSaidInSummary && html`<${Output} text=${spelledOut(given) || call.arguments} />`
+    }
+    ${call.calls.map(
+      (inner, index) => html`<${Call} key=${index} call=${inner} waiting=${waiting} />`
+    )}
+    ${work?.kind === "child" &&
+    html`<p><a href=${to`sessions/${work.id}`}>Open the subagent's session</a></p>`}
+    ${isLive
+      ? html`<${LiveOutput} job=${work.id} />`
+      : result && html`<${Result} result=${result} />`}
   `;
   return html`
-    <${Fold} class="call" summary=${summary} open=${Boolean(isLive || (name === "edit" && change))}>${body}<//>
-    ${result?.concludes && html`<${Markdown} text=${isText(given.summary) ? given.summary : result.text} />`}
+    <${Fold} class="call" summary=${summary}
+      open=${Boolean(isLive || (name === "edit" && change))}>${body}<//>
+    ${result?.concludes &&
+    html`<${Markdown} text=${isText(given.summary) ? given.summary : result.text} />`}
   `;
 }
 
 const stateOf = (result) => (!result ? "running" : result.is_error ? "error" : "done");
 
-/** A model's arguments may be anything. */
+/** A model's arguments may be anything, even nested too deeply to be written out again. */
 function parsed(text) {
   try {
     const value = JSON.parse(text);
-    return value?.constructor === Object ? value : {};
+    return JSON.stringify(value).startsWith("{") ? value : {};
   } catch {
     return {};
   }
@@ -61,14 +70,18 @@ function changeOf(name, { old, new: now, content }) {
 
 const spelledOut = (given) =>
   Object.entries(given)
-    .map(([field, value]) => `${field}: ${isText(value) ? value : JSON.stringify(value, null, 2)}`)
+    .map(([field, value]) => `${field}: ${isText(value) ? value : JSON.stringify(value)}`)
     .join("\n");
 
 const Result = ({ result: { text, images = [] } }) => html`
   <${Output} text=${text} />
   ${images
     .filter((image) => PICTURES.test(image.media_type))
-    .map((image) => html`<img alt="What the tool returned" src="data:${image.media_type};base64,${image.data}" />`)}
+    .map(
+      (image) =>
+        html`<img alt="What the tool returned"
+          src="data:${image.media_type};base64,${image.data}" />`,
+    )}
 `;
 
 export function LiveOutput({ job }) {

@@ -27,12 +27,14 @@ export function Composer({ name, placeholder, ways, above, children }) {
     edit(drafts.get(name).replace(text, "")); // more may have been typed meanwhile
   });
   function pressed(event) {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || !hasKeyboard.matches) return;
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing || !hasKeyboard.matches)
+      return;
     event.preventDefault();
     send(labels.at(event.altKey ? 0 : -1));
   }
   useEffect(() => {
-    if (above || (hasKeyboard.matches && document.activeElement.matches("main, body"))) box.current.focus();
+    if (above || (hasKeyboard.matches && document.activeElement.matches("main, body")))
+      box.current.focus();
   }, [above?.key]);
 
   return html`<div class="composer">
@@ -43,7 +45,8 @@ export function Composer({ name, placeholder, ways, above, children }) {
       ${children}
       ${labels.map(
         (label) =>
-          html`<button key=${label} class=${label === labels.at(-1) ? "primary" : ""} aria-busy=${busy}
+          html`<button key=${label} class=${label === labels.at(-1) ? "primary" : ""}
+            aria-busy=${busy}
             onClick=${() => send(label)}>${label}</button>`,
       )}
     </div>

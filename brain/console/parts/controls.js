@@ -15,7 +15,9 @@ export function Toast() {
     const timer = setTimeout(() => latest.set(null), TOAST_MS);
     return () => clearTimeout(timer);
   }, [shown]);
-  return html`<div role="status">${shown && html`<p class="toast ${shown.tone}">${shown.text}</p>`}</div>`;
+  return html`<div role="status">
+    ${shown && html`<p class="toast ${shown.tone}">${shown.text}</p>`}
+  </div>`;
 }
 
 /** Gives `[run, busy]`. A second press while the first is under way does nothing. */
@@ -46,7 +48,8 @@ export function Opener({ label, title, class: kind, wide = false, children }) {
   const [open, setOpen] = useState(false);
   return html`
     <button type="button" class=${kind} onClick=${() => setOpen(true)}>${label}</button>
-    ${open && html`<${Dialog} title=${title} wide=${wide} onClose=${() => setOpen(false)}>${children}<//>`}
+    ${open &&
+    html`<${Dialog} title=${title} wide=${wide} onClose=${() => setOpen(false)}>${children}<//>`}
   `;
 }
 
@@ -55,7 +58,8 @@ function Dialog({ title, wide, onClose, children }) {
   const id = useId();
   const close = () => dialog.current?.close();
   useLayoutEffect(() => dialog.current.showModal(), []);
-  return html`<dialog ref=${dialog} class=${wide ? "broad" : ""} aria-labelledby=${id} onClose=${onClose}>
+  return html`<dialog ref=${dialog} class=${wide ? "broad" : ""} aria-labelledby=${id}
+    onClose=${onClose}>
     <div class="row">
       <h2 id=${id} class="grow">${title}</h2>
       <button class="quiet" aria-label="Close" onClick=${close}><${Icon} name="cross" /></button>

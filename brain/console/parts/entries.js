@@ -11,18 +11,24 @@ import { Markdown } from "./markdown.js";
 import { State } from "./state.js";
 import { Output } from "./text.js";
 
-const Turn = ({ entry }) => html`<h2 class="rule">Turn ${entry.number} <${Time} at=${entry.time} /></h2>`;
+const Turn = ({ entry }) =>
+  html`<h2 class="rule">Turn ${entry.number} <${Time} at=${entry.time} /></h2>`;
 
 const Notice = ({ entry }) => html`<p class="notice">${entry.text}</p>`;
 
 const Fork = ({ entry }) =>
-  html`<p class="notice">Forked here from <a href=${to`sessions/${entry.source}`}>another session</a></p>`;
+  html`<p class="notice">
+    Forked here from <a href=${to`sessions/${entry.source}`}>another session</a>
+  </p>`;
 
 const Dropped = ({ entry }) =>
   entry.messages.map(({ text }) => html`<${Aside} title="Dropped by the cancel" text=${text} />`);
 
 const Ending = ({ entry }) =>
-  html`<p class="row"><${State} of=${entry.reason} /><span class="faint grow">${readable(entry.detail ?? "")}</span></p>`;
+  html`<p class="row">
+    <${State} of=${entry.reason} />
+    <span class="faint grow">${readable(entry.detail ?? "")}</span>
+  </p>`;
 
 function Message({ entry: { source, text } }) {
   if (source === "user") return html`<div class="bubble"><${Markdown} text=${text} /></div>`;
@@ -31,7 +37,9 @@ function Message({ entry: { source, text } }) {
 
 function Aside({ title, text }) {
   const summary = html`<strong>${title}</strong><span class="faint grow">${oneLine(text)}</span>`;
-  return html`<${Fold} class="aside" summary=${summary}>${() => html`<${Output} text=${text} />`}<//>`;
+  return html`<${Fold} class="aside" summary=${summary}>
+    ${() => html`<${Output} text=${text} />`}
+  <//>`;
 }
 
 function Step({ entry, session, waiting, draft }) {
@@ -44,15 +52,20 @@ function Step({ entry, session, waiting, draft }) {
   return html`<div class="step">
     <div class="row byline">
       <h3>Step ${number}</h3>
-      <span class="grow">${dotted(seconds && duration(seconds), input && spent(input + output, cost))}</span>
+      <span class="grow">
+        ${dotted(seconds && duration(seconds), input && spent(input + output, cost))}
+      </span>
       <${Opener} class="quiet" label="Request" title="The request of step ${number}" wide>
         ${() => html`<${ExactRequest} route=${path`sessions/${session}/requests/${number}`} />`}
       <//>
-      <${Button} class="quiet" action=${fork}>Fork from here<//>
+      <${Button} class="quiet" action=${fork}>
+        <span>Fork<span class="wide-only"> from here</span></span>
+      <//>
     </div>
     ${attempts.map((attempt, index) => html`<${Attempt} attempt=${attempt} number=${index + 1} />`)}
     ${summary && html`<${Aside} title="Older messages were summarised" text=${summary} />`}
-    ${draft?.thinking && !draft.text && html`<p class="musing">${readable(draft.thinking.text.slice(-600))}</p>`}
+    ${draft?.thinking && !draft.text &&
+    html`<p class="musing">${readable(draft.thinking.text.slice(-600))}</p>`}
     ${(reply?.text || draft?.text) && html`<${Markdown} text=${reply?.text ?? draft.text.text} />`}
     ${calls.map((call, index) => html`<${Call} key=${index} call=${call} waiting=${waiting} />`)}
   </div>`;
@@ -60,7 +73,10 @@ function Step({ entry, session, waiting, draft }) {
 
 const Attempt = ({ attempt, number }) =>
   html`<p class="wait bad">
-    <strong>${dotted(`Attempt ${number} failed`, attempt.retry_in && `retry after ${duration(attempt.retry_in)}`)}</strong>
+    <strong>
+      ${dotted(`Attempt ${number} failed`,
+        attempt.retry_in && `retry after ${duration(attempt.retry_in)}`)}
+    </strong>
     ${oneLine(attempt.error, 1000)}
   </p>`;
 
@@ -73,7 +89,9 @@ function ExactRequest({ route }) {
       .then(async (response) => {
         const body = await response.blob();
         address = URL.createObjectURL(body);
-        setLoaded({ data: { address, text: JSON.stringify(JSON.parse(await body.text()), null, 2) } });
+        setLoaded({
+          data: { address, text: JSON.stringify(JSON.parse(await body.text()), null, 2) },
+        });
       })
       .catch(({ message }) => setLoaded({ error: { message } }));
     return () => URL.revokeObjectURL(address);
@@ -88,7 +106,9 @@ function ExactRequest({ route }) {
 
 function Ledger({ entry }) {
   const summary = html`<strong class="grow">${entry.title}</strong>`;
-  return html`<${Fold} class="aside" summary=${summary}>${() => html`<${LedgerFields} entry=${entry} />`}<//>`;
+  return html`<${Fold} class="aside" summary=${summary}>
+    ${() => html`<${LedgerFields} entry=${entry} />`}
+  <//>`;
 }
 
 export function LedgerFields({ entry }) {
@@ -98,7 +118,8 @@ export function LedgerFields({ entry }) {
 
 function shown(value) {
   if (typeof value === "boolean") return value ? "Yes" : "No";
-  if (Array.isArray(value)) return value.length && html`<ul>${value.map((item) => html`<li>${shown(item)}</li>`)}</ul>`;
+  if (Array.isArray(value))
+    return value.length && html`<ul>${value.map((item) => html`<li>${shown(item)}</li>`)}</ul>`;
   return value && readable(typeof value === "string" ? value : JSON.stringify(value));
 }
 

@@ -46,7 +46,8 @@ export const Time = ({ at }) =>
 export const Facts = ({ of }) =>
   html`<dl class="facts">
     ${Object.entries(of).map(
-      ([name, value]) => Boolean(value) && html`<div key=${name}><dt>${name}</dt><dd>${value}</dd></div>`,
+      ([name, value]) =>
+        Boolean(value) && html`<div key=${name}><dt>${name}</dt><dd>${value}</dd></div>`,
     )}
   </dl>`;
 
@@ -64,15 +65,17 @@ export function Fold({ summary, open = false, class: kind = "", children }) {
   </details>`;
 }
 
-/** Scrolls with its growing end, until the reader scrolls up or opens something. */
+/** Scrolls with its growing end, until the reader scrolls up or opens something. Earlier
+ * content comes in above without moving what is being read. */
 export function Following({ label, class: kind = "", children }) {
   const box = useRef(null);
-  const place = useRef({ atEnd: true, top: 0 }).current;
+  const place = useRef({ atEnd: true, top: 0, below: 0 }).current;
 
   useLayoutEffect(() => {
     const scroller = box.current;
     const observer = new ResizeObserver(() => {
-      if (place.atEnd) scroller.scrollTop = scroller.scrollHeight;
+      if (place.atEnd || place.below) scroller.scrollTop = scroller.scrollHeight - place.below;
+      place.below = 0;
     });
     observer.observe(scroller);
     observer.observe(scroller.firstChild);
@@ -87,6 +90,8 @@ export function Following({ label, class: kind = "", children }) {
   }
   const clicked = (event) => {
     if (event.target.closest("summary, .earlier")) place.atEnd = false;
+    if (event.target.closest(".earlier"))
+      place.below = box.current.scrollHeight - box.current.scrollTop;
   };
 
   return html`<div class="scroll ${kind}" ref=${box} tabindex="0" role="group" aria-label=${label}

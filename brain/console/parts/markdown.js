@@ -26,7 +26,8 @@ function nodes(tokens) {
     } else if (token.nesting < 0) {
       const { token: opener, children } = open.pop();
       const parent = open.at(-1).children;
-      if (opener.hidden || open.length > MAX_DEPTH) for (const child of children) parent.push(child);
+      if (opener.hidden || open.length > MAX_DEPTH)
+        for (const child of children) parent.push(child);
       else parent.push(branch(opener, children));
     } else {
       open.at(-1).children.push(leaf(token));

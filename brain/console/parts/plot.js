@@ -11,12 +11,18 @@ export function Plot({ title, headline, points, format, none = "Nothing yet" }) 
       <span class="bar" style=${{ height: `${(100 * value) / top}%` }}></span>
     </li>`;
   return html`<figure class="card plot">
-    <figcaption><span class="faint">${title}</span><strong>${top ? headline : none}</strong></figcaption>
-    ${top > 0 &&
-    html`
+    <figcaption>
+      <span class="faint">${title}</span><strong>${top ? headline : none}</strong>
+    </figcaption>
+    ${
+      top > 0 &&
+      html`
       <span class="scale">${format(top)}</span>
       <ol>${points.map(bar)}</ol>
-      <div class="row scale"><span class="grow">${points[0].label}</span>${points.at(-1).label}</div>
-    `}
+      <div class="row scale">
+        <span class="grow">${points[0].label}</span>${points.at(-1).label}
+      </div>
+    `
+    }
   </figure>`;
 }

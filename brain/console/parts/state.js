@@ -50,7 +50,12 @@ export function State({ of, words, iconOnly = false }) {
   </span>`;
 }
 
-export const stateOfWait = (wait) => (wait.approval ? "asking" : wait.online ? wait.state : "device");
+export const stateOfWait = (wait) =>
+  wait.approval ? "asking" : wait.online ? wait.state : "device";
+
+/** A session that rests while a job of its own carries on is shown as that job is. */
+export const stateOfActivity = ({ status, waiting }) =>
+  status === "idle" && waiting.length > 0 ? stateOfWait(waiting[0]) : status;
 
 /** The open jobs of a session: what each is, and what holds it up. */
 export function Waits({ activity, most = 5 }) {
@@ -64,14 +69,21 @@ export function Waits({ activity, most = 5 }) {
 
 function Wait({ wait }) {
   const device = html`<a href=${to`devices/${wait.device}`}>${wait.device}</a>`;
-  const said = (tone, words) => html`<p class="wait ${tone}"><code>${wait.label}</code>${words}</p>`;
+  const said = (tone, words) =>
+    html`<p class="wait ${tone}"><code>${wait.label}</code>${words}</p>`;
   if (wait.approval) {
-    return said("asking", html`<span>${wait.device} asks first. <a href="#/approvals">Review</a></span>`);
+    return said(
+      "asking",
+      html`<span>${wait.device} asks first. <a href="#/approvals">Review</a></span>`,
+    );
   }
   if (!wait.online) {
     const then = wait.state === "running" ? "The result comes" : "This runs";
     return said("away", html`<span>${device} is offline. ${then} when it is back.</span>`);
   }
   const doing = wait.state === "queued" ? "Queued" : "Running";
-  return said("busy", html`<span>${doing} on ${device}${wait.detached && ", in the background"}</span>`);
+  return said(
+    "busy",
+    html`<span>${doing} on ${device}${wait.detached && ", in the background"}</span>`,
+  );
 }

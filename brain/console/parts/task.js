@@ -14,7 +14,9 @@ const MAX_WATCHED = 20;
 export async function liveTasks() {
   const tasks = await list("tasks", { live: true, limit: 1000 });
   const running = tasks.filter((task) => task.state === "running").slice(0, MAX_WATCHED);
-  await Promise.all(running.map(async (task) => (task.activity = await get(path`sessions/${task.session}`))));
+  await Promise.all(
+    running.map(async (task) => (task.activity = await get(path`sessions/${task.session}`))),
+  );
   return tasks;
 }
 
@@ -33,11 +35,16 @@ export function LatestReport({ task }) {
 export function Caveats({ task }) {
   const caveats = [...new Set(task.reports.flatMap((report) => report.caveats))];
   return caveats.map(
-    (caveat) => html`<p class="caveat"><${Icon} name="warning" /><span class="unseen">Caveat: </span>${readable(caveat)}</p>`,
+    (caveat) =>
+      html`<p class="caveat">
+        <${Icon} name="warning" /><span class="unseen">Caveat: </span>${readable(caveat)}
+      </p>`,
   );
 }
 
 export const StopTask = ({ task, class: kind }) =>
-  html`<${Confirm} label="Stop" title="Stop this task?" class=${kind} action=${() => post(path`tasks/${task.id}/stop`)}>
-    “${task.title}” ends, and so do its jobs and subagents. What it has already changed stays changed.
+  html`<${Confirm} label="Stop" title="Stop this task?" class=${kind}
+    action=${() => post(path`tasks/${task.id}/stop`)}>
+    “${task.title}” ends, and so do its jobs and subagents.
+    What it has already changed stays changed.
   <//>`;

@@ -16,14 +16,16 @@ export function Output({ text }) {
   );
   return html`
     <pre class="output" tabindex="0">${shown}</pre>
-    ${left > 0 &&
-    html`<button class="quiet" onClick=${() => setWhole(true)}>
+    ${
+      left > 0 &&
+      html`<button class="quiet" onClick=${() => setWhole(true)}>
       Show ${count(left, "more character")}
-    </button>`}
+    </button>`
+    }
   `;
 }
 
-/** Nothing is dropped, reordered or scrolled out of sight, and every invisible character is named. */
+/** Nothing is dropped, reordered or cut short, and every invisible character is named. */
 export function Exact({ text }) {
   return useMemo(() => {
     const pieces = text.split(HIDDEN);
@@ -35,6 +37,12 @@ export function Exact({ text }) {
     return html`<span class="exact">${shown}</span>`;
   }, [text]);
 }
+
+/** One of Longarm's own sentences, which put commands between backticks. */
+export const Sentence = ({ text }) =>
+  readable(text)
+    .split(/`([^`\n]+)`/)
+    .map((piece, index) => (index % 2 ? html`<code>${piece}</code>` : piece));
 
 const Readable = ({ text }) => readable(text);
 
@@ -53,6 +61,6 @@ export function Diff({ before, after, as: Text = Readable }) {
     block("span", " ", old.slice(0, head)),
     block("del", "-", old.slice(head, old.length - tail)),
     block("ins", "+", now.slice(head, now.length - tail)),
-    block("span", " ", old.slice(old.length - tail)),
+    block("span", " ", old.slice(old.length - tail, old.at(-1) ? undefined : -1)),
   ]}</pre>`;
 }

@@ -16,7 +16,10 @@ export const Approvals = ({ approvals }) =>
     <${Loaded} poll=${approvals}>
       ${(pending) =>
         pending.length > 0
-          ? pending.map((approval, place) => html`<${Approval} key=${approval.id} approval=${approval} place=${place} />`)
+          ? pending.map(
+              (approval, place) =>
+                html`<${Approval} key=${approval.id} approval=${approval} place=${place} />`,
+            )
           : html`<${Empty} icon="shield" title="Nothing is waiting for you">
               When a job needs more than its device allows, the device asks here first.
             <//>`}
@@ -38,11 +41,13 @@ function Approval({ approval, place }) {
     </div>
     <p><${Exact} text=${approval.reason} /></p>
     <${Facts} of=${factsOf(details)} />
-    ${approval.needs_signature &&
-    html`
+    ${
+      approval.needs_signature &&
+      html`
       <p>${device} accepts only signed approvals. Run this where your key is:</p>
       <${CommandLine} text="longarm approvals approve ${id}" />
-    `}
+    `
+    }
     <div class="row">
       <p class="row byline grow">
         <span>Expires <${Time} at=${approval.expires_at} /></span>
@@ -50,12 +55,18 @@ function Approval({ approval, place }) {
       </p>
       <${Opener} label="Deny" title="Deny this action?">
         ${() =>
-          html`<${Form} action=${({ reason }) => decide({ decision: "deny", reason }, "Denied.")} submit="Deny" tone="danger">
-            <${Field} label="Reason" hint="Optional. The model reads it."><input name="reason" maxlength="2000" autofocus /><//>
+          html`<${Form} action=${({ reason }) => decide({ decision: "deny", reason }, "Denied.")}
+            submit="Deny" tone="danger">
+            <${Field} label="Reason" hint="Optional. The model reads it.">
+              <input name="reason" maxlength="2000" autofocus />
+            <//>
           <//>`}
       <//>
-      ${!approval.needs_signature &&
-      html`<${Button} class="primary" disabled=${!isSettled} action=${() => decide({ decision: "approve" }, "Approved.")}>Approve<//>`}
+      ${
+        !approval.needs_signature &&
+        html`<${Button} class="primary" disabled=${!isSettled}
+          action=${() => decide({ decision: "approve" }, "Approved.")}>Approve<//>`
+      }
     </div>
   </article>`;
 }
@@ -76,7 +87,8 @@ function factsOf({ cwd, escalate, with_context, ...kinds }) {
   for (const [kind, { seen, ...fields }] of Object.entries(kinds)) {
     if (kind !== "command") facts.Action = kind;
     const { old = "", new: now = "", ...others } = fields;
-    for (const [name, given] of Object.entries(kind === "edit" ? others : fields)) facts[capital(name)] = value(given);
+    for (const [name, given] of Object.entries(kind === "edit" ? others : fields))
+      facts[capital(name)] = value(given);
     if (kind === "edit") facts.Change = html`<${Diff} before=${old} after=${now} as=${Exact} />`;
   }
   return facts;

@@ -2,7 +2,7 @@
 
 import { changed, get, list, path, post } from "../lib/api.js";
 import { html, useState } from "../lib/dom.js";
-import { count, oneLine, readable, spent } from "../lib/format.js";
+import { count, oneLine, spent } from "../lib/format.js";
 import { useWhileVisible } from "../lib/live.js";
 import { usePoll } from "../lib/poll.js";
 import { to } from "../lib/route.js";
@@ -14,6 +14,7 @@ import { Empty, Following, Header, Loaded, Time, useLimit } from "../parts/layou
 import { Markdown } from "../parts/markdown.js";
 import { State, Waits } from "../parts/state.js";
 import { LatestReport, StopTask, TaskState, liveTasks } from "../parts/task.js";
+import { Output, Sentence } from "../parts/text.js";
 
 const CONVERSATION = "chat";
 const TASKS_SHOWN = 20;
@@ -32,11 +33,13 @@ export function Chat() {
 
   const messages = ({ said, length }) => html`
     ${earlier(length)}
-    ${said.length === 0 &&
-    html`<${Empty} icon="chat" title="What needs doing?">
+    ${
+      said.length === 0 &&
+      html`<${Empty} icon="chat" title="What needs doing?">
       Ask in your own words. Longarm starts a task on one of your devices, even one that is asleep,
       and answers here.
-    <//>`}
+    <//>`
+    }
     <div class="stack" role="log">
       ${said.map((message) => html`<${Message} key=${message.id} message=${message} aim=${aim} />`)}
     </div>
@@ -45,7 +48,8 @@ export function Chat() {
 
   return html`
     <${Header} title="Chat">
-      <button class="narrow-only" aria-pressed=${showsTasks} onClick=${() => showTasks(!showsTasks)}>
+      <button class="narrow-only" aria-pressed=${showsTasks}
+        onClick=${() => showTasks(!showsTasks)}>
         ${count(tasks.length, "live task")}
       </button>
     <//>
@@ -56,8 +60,11 @@ export function Chat() {
       </div>
       <aside class="scroll stack" aria-label="Live tasks" tabindex="0">
         <h2>Live tasks</h2>
-        ${tasks.length === 0 && html`<p class="faint">None just now. Work that you ask for appears here.</p>`}
-        ${tasks.slice(0, TASKS_SHOWN).map((task) => html`<${LiveTask} key=${task.id} task=${task} aim=${aim} />`)}
+        ${tasks.length === 0 &&
+        html`<p class="faint">None just now. Work that you ask for appears here.</p>`}
+        ${tasks.slice(0, TASKS_SHOWN).map(
+          (task) => html`<${LiveTask} key=${task.id} task=${task} aim=${aim} />`
+        )}
         ${tasks.length > TASKS_SHOWN && html`<a href="#/tasks">All ${tasks.length} live tasks</a>`}
       </aside>
     </div>
@@ -67,11 +74,21 @@ export function Chat() {
 /** Both sides, back to the moment from which neither has a gap. */
 async function conversation(limit) {
   const query = { channel: "api", newest: true, limit };
-  const [routers, ...sides] = await Promise.all([list("routers"), list("triggers", query), list("replies", query)]);
+  const [routers, ...sides] = await Promise.all([
+    list("routers"),
+    list("triggers", query),
+    list("replies", query),
+  ]);
   const time = (message) => Date.parse(message.created_at);
-  const from = Math.max(0, ...sides.filter((side) => side.length === limit).map((side) => time(side[0])));
+  const from = Math.max(
+    0,
+    ...sides.filter((side) => side.length === limit).map((side) => time(side[0])),
+  );
   return {
-    said: sides.flat().filter((message) => time(message) >= from).sort((a, b) => time(a) - time(b)),
+    said: sides
+      .flat()
+      .filter((message) => time(message) >= from)
+      .sort((a, b) => time(a) - time(b)),
     length: Math.max(...sides.map((side) => side.length)),
     router: routers.find((router) => router.name === "main")?.session,
   };
@@ -102,7 +119,9 @@ function useRouter(session) {
 function RouterState({ router: { session, status = "idle", paused, trouble } }) {
   if (status === "idle") return null;
   const action = (verb, label) =>
-    html`<${Button} class="quiet" action=${() => post(path`sessions/${session}/${verb}`)}>${label}<//>`;
+    html`<${Button} class="quiet" action=${() => post(path`sessions/${session}/${verb}`)}>
+      ${label}
+    <//>`;
   return html`<p class="row">
     <${State} of=${paused ? "paused" : "thinking"} />
     ${paused ? action("resume", "Resume") : action("cancel", "Cancel")}
@@ -116,16 +135,17 @@ function Message({ message, aim }) {
     return html`<div class="mine">
       <div class="bubble"><${Markdown} text=${text} /></div>
       <p class="row byline">
-        ${tasks.map((id) => html`<a href=${to`tasks/${id}`}>${message.outcome === "started" ? "Started a task" : "Went to a task"}</a>`)}
+        ${tasks.map((id) => html`<a href=${to`tasks/${id}`}>
+          ${message.outcome === "started" ? "Started a task" : "Went to a task"}
+        </a>`)}
         ${message.route === "dropped" && html`<span>${message.why}</span>`}
         <${Time} at=${at} />
       </p>
     </div>`;
   }
-  // Code's own notices quote commands that wait for approval, parts of which Markdown would hide.
   const isNotice = message.author !== "router";
   return html`<div class="theirs ${isNotice ? "by-code" : ""}">
-    ${isNotice ? html`<p class="written">${readable(text)}</p>` : html`<${Markdown} text=${text} />`}
+    ${isNotice ? html`<${Notice} text=${text} />` : html`<${Markdown} text=${text} />`}
     <p class="row byline">
       <${Time} at=${at} />
       <button class="quiet" onClick=${() => aim({ thread, about: text })}>Reply</button>
@@ -133,7 +153,18 @@ function Message({ message, aim }) {
   </div>`;
 }
 
+/** Written by code. It may quote a command to approve, of which Markdown would hide parts. */
+function Notice({ text }) {
+  const [sentence, quoted] = text.split(/\n\n(.*)/s);
+  return html`<p><${Sentence} text=${sentence} /></p>
+    ${quoted && html`<${Output} text=${quoted} />`}`;
+}
+
 function LiveTask({ task, aim }) {
+  const isBlocked = task.state === "blocked";
+  // An answer belongs in the conversation, unless the question was asked on an outside channel.
+  const where =
+    isBlocked && !task.thread.includes(":") ? { thread: task.thread } : { session: task.session };
   return html`<article class="card stack tight">
     <h3><a href=${to`tasks/${task.id}`}>${task.title}</a></h3>
     <p><${TaskState} task=${task} /></p>
@@ -141,10 +172,12 @@ function LiveTask({ task, aim }) {
     <${LatestReport} task=${task} />
     <div class="row byline">
       <span class="grow">${spent(task.tokens, task.cost)}</span>
-      ${task.state !== "queued" &&
-      html`<button class="quiet" onClick=${() => aim({ session: task.session, about: task.title })}>
-        ${task.state === "blocked" ? "Answer" : "Steer"}
-      </button>`}
+      ${
+        task.state !== "queued" &&
+        html`<button class="quiet" onClick=${() => aim({ ...where, about: task.title })}>
+        ${isBlocked ? "Answer" : "Steer"}
+      </button>`
+      }
       <${StopTask} task=${task} />
     </div>
   </article>`;
@@ -170,8 +203,13 @@ function ChatComposer({ target, aim }) {
   const above =
     target &&
     html`<p class="row target" key=${target.session ?? target.thread}>
-      <span class="grow">${target.session ? "To the task" : "In reply to"}: ${oneLine(target.about)}</span>
-      <button class="quiet" aria-label="Write a new message instead" onClick=${() => aim(null)}><${Icon} name="cross" /></button>
+      <span class="grow">
+        ${target.session ? "To the task" : "In reply to"}: ${oneLine(target.about)}
+      </span>
+      <button class="quiet" aria-label="Write a new message instead" onClick=${() => aim(null)}>
+        <${Icon} name="cross" />
+      </button>
     </p>`;
-  return html`<${Composer} name="chat" placeholder=${target?.session ? "Tell the task" : "Message Longarm"} ways=${ways} above=${above} />`;
+  return html`<${Composer} name="chat"
+    placeholder=${target?.session ? "Tell the task" : "Message Longarm"} ways=${ways} above=${above} />`;
 }

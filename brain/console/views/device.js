@@ -17,7 +17,12 @@ export function Device({ id: name }) {
   const [limit, earlier] = useLimit(25);
   const jobs = (query) => list("jobs", { device: name, ...query });
   const poll = usePoll(
-    () => Promise.all([allDevices(), jobs({ open: true, limit: QUEUE_SHOWN }), jobs({ newest: true, limit })]),
+    () =>
+      Promise.all([
+        allDevices(),
+        jobs({ open: true, limit: QUEUE_SHOWN }),
+        jobs({ newest: true, limit }),
+      ]),
     [name, limit],
   );
   const device = poll.data?.[0].find((found) => found.name === name);
@@ -35,30 +40,41 @@ export function Device({ id: name }) {
   const rows = (shown, none) =>
     shown.length === 0
       ? html`<p class="faint">${none}</p>`
-      : html`<ul class="rows compact">${shown.map((job) => html`<${Job} key=${job.id} job=${job} />`)}</ul>`;
+      : html`<ul class="rows compact">
+          ${shown.map((job) => html`<${Job} key=${job.id} job=${job} />`)}
+        </ul>`;
 
   return html`<${Page} title=${name} back="#/devices" actions=${actions}>
     <${Loaded} poll=${poll}>
       ${([, open, newest]) =>
         device
           ? html`
-              <div class="card"><${Facts} of=${{ ...factsOf(device), ...moreFactsOf(device) }} /></div>
-              <${Section} title=${open.length === QUEUE_SHOWN ? `Queue: the first ${QUEUE_SHOWN}` : "Queue"}>
+              <div class="card">
+                <${Facts} of=${{ ...factsOf(device), ...moreFactsOf(device) }} />
+              </div>
+              <${Section}
+                title=${open.length === QUEUE_SHOWN ? `Queue: the first ${QUEUE_SHOWN}` : "Queue"}>
                 ${rows(open, "Nothing is waiting or running.")}
               <//>
               <${Section} title="History">
-                ${rows(newest.filter((job) => job.ended_at).reverse(), "No job has ended here yet.")}
+                ${rows(newest.filter((job) => job.ended_at).reverse(),
+                  "No job has ended here yet.")}
                 ${earlier(newest.length)}
               <//>
             `
-          : html`<${Empty} icon="devices" title="No device has this name">It may have been revoked.<//>`}
+          : html`<${Empty} icon="devices" title="No device has this name">
+              It may have been revoked.
+            <//>`}
     <//>
   <//>`;
 }
 
 const moreFactsOf = (device) => ({
   Sandbox: device.sandbox || "None",
-  Approvals: device.approvers.length > 0 ? "Only if signed with a pinned key" : "From the console, chat or the CLI",
+  Approvals:
+    device.approvers.length > 0
+      ? "Only if signed with a pinned key"
+      : "From the console, chat or the CLI",
   Daemon: device.version,
   Paired: html`<${Time} at=${device.paired_at} />`,
 });
@@ -67,9 +83,11 @@ function Job({ job }) {
   const summary = html`
     <code class="grow">${job.label}</code>
     <span class="faint wide-only"><${Time} at=${job.ended_at ?? job.created_at} /></span>
-    ${job.state === "done" && (job.exit_code || job.is_error)
-      ? html`<${State} of="failed" words=${job.exit_code ? `Exit ${job.exit_code}` : "Failed"} />`
-      : html`<${State} of=${job.state} />`}
+    ${
+      job.state === "done" && (job.exit_code || job.is_error)
+        ? html`<${State} of="failed" words=${job.exit_code ? `Exit ${job.exit_code}` : "Failed"} />`
+        : html`<${State} of=${job.state} />`
+    }
   `;
   const body = () => html`
     ${job.state === "running" && html`<${LiveOutput} job=${job.id} />`}
@@ -83,6 +101,9 @@ function Job({ job }) {
   `;
   return html`<li class="row top">
     <${Fold} class="grow" summary=${summary}>${body}<//>
-    ${!job.ended_at && html`<${Button} class="quiet" action=${() => post(path`jobs/${job.id}/cancel`)}>Cancel<//>`}
+    ${!job.ended_at &&
+    html`<${Button} class="quiet" action=${() => post(path`jobs/${job.id}/cancel`)}>
+      Cancel
+    <//>`}
   </li>`;
 }

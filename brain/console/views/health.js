@@ -2,12 +2,13 @@
 
 import { list, signOut } from "../lib/api.js";
 import { html } from "../lib/dom.js";
-import { capital, count, dotted, duration, money, readable, tokens } from "../lib/format.js";
+import { capital, count, dotted, duration, money, tokens } from "../lib/format.js";
 import { usePoll } from "../lib/poll.js";
 import { Button } from "../parts/controls.js";
 import { Loaded, Page, Section, Time } from "../parts/layout.js";
 import { Plot } from "../parts/plot.js";
 import { State } from "../parts/state.js";
+import { Sentence } from "../parts/text.js";
 
 const DAYS = 30;
 const DAY_MS = 86_400_000;
@@ -18,30 +19,44 @@ export function Health() {
   const findings = usePoll(() => list("health"), [], 10);
   const replicas = usePoll(() => list("replicas"), [], 5);
   const incidents = usePoll(latestIncidents, [], 5);
-  const figures = usePoll(() => Promise.all([list("usage", { days: DAYS }), list("jobs", { newest: true, limit: JOBS })]), [], 30);
-  const isChannel = (finding) => finding.topic === "channels";
+  const figures = usePoll(
+    () => Promise.all([list("usage", { days: DAYS }), list("jobs", { newest: true, limit: JOBS })]),
+    [],
+    30,
+  );
+  const isChannel = ({ topic, subject }) => topic === "channels" && subject;
   const section = (title, poll, Row, none, keep = () => true) =>
     html`<${Section} title=${title}>
       <${Loaded} poll=${poll}>
         ${(items) =>
           items.some(keep)
-            ? html`<ul class="rows compact">${items.filter(keep).map((item) => html`<${Row} ...${item} />`)}</ul>`
+            ? html`<ul class="rows compact">
+                ${items.filter(keep).map((item) => html`<${Row} ...${item} />`)}
+              </ul>`
             : html`<p class="faint">${none}</p>`}
       <//>
     <//>`;
 
-  return html`<${Page} title="Health" actions=${html`<${Button} class="phone-only" action=${signOut}>Sign out<//>`}>
-    <${Loaded} poll=${figures}>${([usage, jobs]) => html`<${Plots} usage=${usage} jobs=${jobs} />`}<//>
-    ${section("Incidents", incidents, Incident, html`None. <code>longarm watchdog</code> opens one when a check fails.`)}
+  return html`<${Page} title="Health"
+    actions=${html`<${Button} class="phone-only" action=${signOut}>Sign out<//>`}>
+    <${Loaded} poll=${figures}>
+      ${([usage, jobs]) => html`<${Plots} usage=${usage} jobs=${jobs} />`}
+    <//>
+    ${section("Incidents", incidents, Incident,
+      html`None. <code>longarm watchdog</code> opens one when a check fails.`)}
     ${section("Replicas", replicas, Replica, "None has checked in.")}
-    ${section("Channels", findings, Finding, "None is set up. Add GitHub, Slack, Feishu, mail or a calendar in longarm.toml.", (finding) => isChannel(finding) && finding.subject)}
+    ${section("Channels", findings, Finding,
+      "None is set up. Add GitHub, Slack, Feishu, mail or a calendar in longarm.toml.", isChannel)}
     ${section("Checks", findings, Finding, "None.", (finding) => !isChannel(finding))}
   <//>`;
 }
 
 /** Every open one, however old, and then the last few that cleared. */
 async function latestIncidents() {
-  const [open, newest] = await Promise.all([list("incidents", { open: true }), list("incidents", { newest: true, limit: 10 })]);
+  const [open, newest] = await Promise.all([
+    list("incidents", { open: true }),
+    list("incidents", { newest: true, limit: 10 }),
+  ]);
   return [...open, ...newest.filter((incident) => incident.cleared_at).reverse()];
 }
 
@@ -63,15 +78,19 @@ function Plots({ usage, jobs }) {
       label: new Date(job.created_at).toLocaleTimeString([], { timeStyle: "short" }),
       value: (new Date(job.ended_at) - new Date(job.created_at)) / 1000,
     }));
-  const median = turnarounds.map(({ value }) => value).sort((a, b) => a - b)[turnarounds.length >> 1] ?? 0;
+  const median =
+    turnarounds.map(({ value }) => value).sort((a, b) => a - b)[turnarounds.length >> 1] ?? 0;
 
   return html`<div class="cards">
-    <${Plot} title="Spend, ${DAYS} days" headline=${money(total(cost))} points=${daily(cost)} format=${money}
+    <${Plot} title="Spend, ${DAYS} days" headline=${money(total(cost))} points=${daily(cost)}
+      format=${money}
       none=${usage.length > 0 ? "No priced model" : undefined} />
-    <${Plot} title="Tokens, ${DAYS} days" headline=${tokens(total(used))} points=${daily(used)} format=${tokens} />
+    <${Plot} title="Tokens, ${DAYS} days" headline=${tokens(total(used))}
+      points=${daily(used)} format=${tokens} />
     <${Plot} title="A step's model call and jobs, mean" headline=${duration(perStep)}
       points=${daily((row) => row.seconds / Math.max(1, row.steps))} format=${duration} />
-    <${Plot} title="Latest jobs from queued to done, median" headline=${duration(median)} points=${turnarounds} format=${duration} />
+    <${Plot} title="Latest jobs from queued to done, median" headline=${duration(median)}
+      points=${turnarounds} format=${duration} />
   </div>`;
 }
 
@@ -84,14 +103,19 @@ const Line = ({ title, state, children }) =>
 const titleOf = (topic, subject) => dotted(capital(topic), subject);
 
 const Finding = ({ topic, subject, status, detail, fix }) =>
-  html`<${Line} title=${titleOf(topic, subject)} state=${html`<${State} of=${status} />`}>${readable(`${detail} ${fix}`)}<//>`;
+  html`<${Line} title=${titleOf(topic, subject)} state=${html`<${State} of=${status} />`}>
+    <${Sentence} text="${detail} ${fix}" />
+  <//>`;
 
 const Incident = ({ topic, subject, detail, fix, opened_at: opened, cleared_at: cleared }) =>
-  html`<${Line} title=${titleOf(topic, subject)} state=${html`<${State} of=${cleared ? "ok" : "fault"} words=${cleared ? "Cleared" : "Open"} />`}>
-    ${readable(cleared ? detail : `${detail} ${fix}`)} Opened <${Time} at=${opened} />.
+  html`<${Line} title=${titleOf(topic, subject)}
+    state=${html`<${State} of=${cleared ? "ok" : "fault"} words=${cleared ? "Cleared" : "Open"} />`}>
+    <${Sentence} text=${cleared ? detail : `${detail} ${fix}`} /> Opened <${Time} at=${opened} />.
   <//>`;
 
 const Replica = ({ id, roles, version, started_at: started, alive, sessions, devices }) =>
-  html`<${Line} title=${roles.join(", ")} state=${html`<${State} of=${alive ? "online" : "fault"} words=${alive ? "Alive" : "Dead"} />`}>
-    ${dotted(id, version, count(sessions, "session"), count(devices, "device"))} · started <${Time} at=${started} />
+  html`<${Line} title=${roles.join(", ")}
+    state=${html`<${State} of=${alive ? "online" : "fault"} words=${alive ? "Alive" : "Dead"} />`}>
+    ${dotted(id, version, count(sessions, "session"),
+      count(devices, "device"))} · started <${Time} at=${started} />
   <//>`;

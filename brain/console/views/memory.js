@@ -10,7 +10,8 @@ import { State } from "../parts/state.js";
 
 export const Rules = () =>
   html`<${Memory} kind="rule" title="Standing instructions">
-    A rule tells the Router what to do with a kind of trigger, such as “When CI fails on main, find out why.”
+    A rule tells the Router what to do with a kind of trigger, such as
+    “When CI fails on main, find out why.”
   <//>`;
 
 export const Notes = () =>
@@ -28,14 +29,18 @@ function Memory({ kind, title, children }) {
       ${(entries) =>
         entries.length === 0
           ? html`<${Empty} title="No ${kind}s yet">${children}<//>`
-          : html`<ul class="rows">${entries.map((entry) => html`<${Entry} key=${entry.name} kind=${kind} entry=${entry} />`)}</ul>`}
+          : html`<ul class="rows">
+              ${entries.map((entry) =>
+                html`<${Entry} key=${entry.name} kind=${kind} entry=${entry} />`)}
+            </ul>`}
     <//>
   <//>`;
 }
 
 function Entry({ kind, entry }) {
   const { name, enabled, observe } = entry;
-  const set = (body, label) => html`<${Button} class="quiet" action=${() => change("PUT", kind, name, body)}>${label}<//>`;
+  const set = (body, label) =>
+    html`<${Button} class="quiet" action=${() => change("PUT", kind, name, body)}>${label}<//>`;
   return html`<li class="stack tight">
     <div class="row">
       <h3 class="grow">${name}</h3>
@@ -47,7 +52,8 @@ function Entry({ kind, entry }) {
       ${enabled && set({ observe: !observe }, observe ? "Let it act" : "Only observe")}
       ${kind === "rule" && set({ enabled: !enabled }, enabled ? "Turn off" : "Turn on")}
       <${Editor} kind=${kind} entry=${entry} />
-      <${Confirm} label="Remove" title="Remove this ${kind}?" action=${() => change("DELETE", kind, name)}>
+      <${Confirm} label="Remove" title="Remove this ${kind}?"
+        action=${() => change("DELETE", kind, name)}>
         The Router forgets “${name}”.
       <//>
     </div>
@@ -57,12 +63,21 @@ function Entry({ kind, entry }) {
 function Editor({ kind, entry }) {
   const title = entry ? `Edit “${entry.name}”` : `Add a ${kind}`;
   const form = (close) =>
-    html`<${Form} submit="Save" action=${({ name = entry.name, text }) => change("PUT", kind, name.trim(), { text }).then(close)}>
-      ${!entry &&
-      html`<${Field} label="Name" hint="Letters, digits, spaces, dots and dashes. A name in use is replaced.">
-        <input name="name" required autofocus maxlength="64" pattern="[\\p{L}\\p{N}_][\\p{L}\\p{N}_ .\\-]*" />
-      <//>`}
-      <${Field} label="Text"><textarea name="text" required rows="5" maxlength="4000" defaultValue=${entry?.text}></textarea><//>
+    html`<${Form} submit="Save" action=${({ name = entry.name, text }) =>
+      change("PUT", kind, name.trim(), { text }).then(close)}>
+      ${
+        !entry &&
+        html`<${Field} label="Name"
+          hint="Letters, digits, spaces, dots and dashes. A name in use is replaced.">
+        <input name="name" required autofocus maxlength="64"
+          pattern="[\\p{L}\\p{N}_][\\p{L}\\p{N}_ .\\-]*" />
+      <//>`
+      }
+      <${Field} label="Text">
+        <textarea name="text" required rows="5" maxlength="4000"
+          defaultValue=${entry?.text}></textarea>
+      <//>
     <//>`;
-  return html`<${Opener} class=${entry ? "quiet" : ""} label=${entry ? "Edit" : title} title=${title}>${form}<//>`;
+  return html`<${Opener} class=${entry ? "quiet" : ""} label=${entry ? "Edit" : title}
+    title=${title}>${form}<//>`;
 }

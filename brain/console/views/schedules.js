@@ -15,13 +15,27 @@ export function Schedules() {
     ${(schedules) =>
       schedules.length === 0
         ? html`<${Empty} icon="clock" title="Nothing is scheduled">
-            Say when in <a href="#/chat">Chat</a>: “Every weekday at nine, tell me which pull requests wait for me.”
+            Say when in <a href="#/chat">Chat</a>:
+            “Every weekday at nine, tell me which pull requests wait for me.”
           <//>`
-        : html`<ul class="rows">${schedules.map((schedule) => html`<${Schedule} key=${schedule.id} ...${schedule} />`)}</ul>`}
+        : html`<ul class="rows">
+            ${schedules.map((schedule) =>
+              html`<${Schedule} key=${schedule.id} ...${schedule} />`)}
+          </ul>`}
   <//>`;
 }
 
-function Schedule({ id, text, cron, online, time_zone: zone, next_at: next, last_at: last, paused, task }) {
+function Schedule({
+  id,
+  text,
+  cron,
+  online,
+  time_zone: zone,
+  next_at: next,
+  last_at: last,
+  paused,
+  task,
+}) {
   const verb = paused ? "resume" : "pause";
   const state = paused
     ? html`<${State} of="paused" />`
@@ -35,14 +49,19 @@ function Schedule({ id, text, cron, online, time_zone: zone, next_at: next, last
         ${cron ? html`<code>${cron}</code> in ${zone}` : "Once"}
         ${last && html` · last <${Time} at=${last} />`}
       </span>
-      ${task
-        ? html`<a href=${to`tasks/${task}`}>A task's timer</a>`
-        : html`
-            <${Button} class="quiet" action=${() => post(path`schedules/${id}/${verb}`)}>${paused ? "Resume" : "Pause"}<//>
-            <${Confirm} label="Remove" title="Remove this schedule?" action=${() => write("DELETE", path`schedules/${id}`)}>
+      ${
+        task
+          ? html`<a href=${to`tasks/${task}`}>A task's timer</a>`
+          : html`
+            <${Button} class="quiet" action=${() => post(path`schedules/${id}/${verb}`)}>
+              ${paused ? "Resume" : "Pause"}
+            <//>
+            <${Confirm} label="Remove" title="Remove this schedule?"
+              action=${() => write("DELETE", path`schedules/${id}`)}>
               “${oneLine(text)}” will not fire again.
             <//>
-          `}
+          `
+      }
     </div>
   </li>`;
 }

@@ -11,7 +11,7 @@ import { Button } from "../parts/controls.js";
 import { ENTRIES, LedgerFields } from "../parts/entries.js";
 import { Empty, Facts, Following, Header, Loaded, Section } from "../parts/layout.js";
 import { Markdown } from "../parts/markdown.js";
-import { State, Waits } from "../parts/state.js";
+import { State, Waits, stateOfActivity } from "../parts/state.js";
 
 const WINDOW = 60;
 
@@ -28,13 +28,17 @@ export function Session({ id, title, back = "#/sessions", about }) {
     const accepted = await post(path`sessions/${id}/messages`, { text, kind }, key);
     setSent([...unread, { id: accepted.id, text, kind }]);
   };
-  const ways = isBusy ? { Queue: send("followup"), Steer: send("steer") } : { Send: send("followup") };
-  const control = (verb, label) => html`<${Button} action=${() => post(path`sessions/${id}/${verb}`)}>${label}<//>`;
+  const ways = isBusy
+    ? { Queue: send("followup"), Steer: send("steer") }
+    : { Send: send("followup") };
+  const control = (verb, label) =>
+    html`<${Button} action=${() => post(path`sessions/${id}/${verb}`)}>${label}<//>`;
 
   return html`
     <${Header} title=${title ?? (session?.title || "Session")} back=${back}>
-      <span role="status">${activity && html`<${State} of=${activity.status} />`}</span>
-      <button class="narrow-only" aria-pressed=${showsDetails} onClick=${() => showDetails(!showsDetails)}>Details</button>
+      <span role="status">${activity && html`<${State} of=${stateOfActivity(activity)} />`}</span>
+      <button class="narrow-only" aria-pressed=${showsDetails}
+        onClick=${() => showDetails(!showsDetails)}>Details</button>
     <//>
     <div class="split ${showsDetails ? "aside-first" : ""}">
       <div class="column">
@@ -55,7 +59,8 @@ export function Session({ id, title, back = "#/sessions", about }) {
       <aside class="scroll stack loose" aria-label="Details" tabindex="0">
         ${about}
         ${[...timeline.ledgers].map(
-          ([name, entry]) => html`<${Section} key=${name} title=${name}><${LedgerFields} entry=${entry} /><//>`,
+          ([name, entry]) =>
+            html`<${Section} key=${name} title=${name}><${LedgerFields} entry=${entry} /><//>`,
         )}
         ${session && html`<${Section} title="Session"><${Details} session=${session} /><//>`}
       </aside>
@@ -69,16 +74,21 @@ function Entries({ id, timeline: { entries, draft }, waiting }) {
   const from = Math.max(0, Math.min(opened, entries.length - WINDOW));
   const lastStep = entries.findLast((entry) => entry.kind === "step");
   if (entries.length === 0) {
-    return html`<${Empty} icon="sessions" title="Nothing has happened yet">Write the first message below.<//>`;
+    return html`<${Empty} icon="sessions" title="Nothing has happened yet">
+      Write the first message below.
+    <//>`;
   }
   return html`
-    ${from > 0 &&
-    html`<button class="quiet earlier" onClick=${() => setOpened(from - 2 * WINDOW)}>
+    ${
+      from > 0 &&
+      html`<button class="quiet earlier" onClick=${() => setOpened(from - 2 * WINDOW)}>
       Show earlier (${from.toLocaleString("en")} more)
-    </button>`}
+    </button>`
+    }
     ${entries.slice(from).map(
       (entry) =>
-        html`<${ENTRIES[entry.kind]} key=${entry.seq} entry=${entry} session=${id} waiting=${waiting}
+        html`<${ENTRIES[entry.kind]} key=${entry.seq} entry=${entry} session=${id}
+          waiting=${waiting}
           draft=${entry === lastStep ? draft : null} />`,
     )}
   `;
@@ -92,7 +102,9 @@ const Unread = ({ text, kind }) =>
 
 function Details({ session }) {
   const { usage, device, parent } = session;
-  const cached = usage.cache_read_tokens && `, ${Math.round((100 * usage.cache_read_tokens) / usage.input_tokens)}% cached`;
+  const cached =
+    usage.cache_read_tokens &&
+    `, ${Math.round((100 * usage.cache_read_tokens) / usage.input_tokens)}% cached`;
   const facts = {
     Mode: session.mode,
     Model: session.model,
@@ -100,7 +112,11 @@ function Details({ session }) {
     Folder: session.cwd,
     Parent: parent && html`<a href=${to`sessions/${parent}`}>Open its session</a>`,
     Tainted: session.tainted && "It has read a stranger's text, so devices allow it less.",
-    Work: [count(usage.turns, "turn"), count(usage.steps, "step"), count(usage.attempts, "attempt")].join(", "),
+    Work: [
+      count(usage.turns, "turn"),
+      count(usage.steps, "step"),
+      count(usage.attempts, "attempt"),
+    ].join(", "),
     Input: tokens(usage.input_tokens) + (cached || ""),
     Output: tokens(usage.output_tokens),
     Cost: usage.cost && money(usage.cost),

@@ -13,7 +13,10 @@ import { Session } from "./session.js";
 
 export function Tasks() {
   const [limit, earlier] = useLimit();
-  const poll = usePoll(() => Promise.all([liveTasks(), list("tasks", { newest: true, limit })]), [limit]);
+  const poll = usePoll(
+    () => Promise.all([liveTasks(), list("tasks", { newest: true, limit })]),
+    [limit],
+  );
   const group = (title, tasks) =>
     tasks.length > 0 &&
     html`<${Section} title=${title}>
@@ -22,10 +25,12 @@ export function Tasks() {
   return html`<${Page} title="Tasks">
     <${Loaded} poll=${poll}>
       ${([live, newest]) => html`
-        ${newest.length === 0 &&
-        html`<${Empty} icon="tasks" title="No tasks yet">
+        ${
+          newest.length === 0 &&
+          html`<${Empty} icon="tasks" title="No tasks yet">
           Ask for something in <a href="#/chat">Chat</a>, and the Router starts a task for it.
-        <//>`}
+        <//>`
+        }
         ${group("Live", live)}
         ${group("Ended", newest.filter((task) => task.ended_at).reverse())}
         ${earlier(newest.length)}
@@ -55,7 +60,9 @@ function Row({ task }) {
 
 /** The names that the API makes up for the threads of a chat mean nothing to a reader. */
 const threadsOf = (task) =>
-  [...new Set(task.threads.map((thread) => (/^chat_[0-9a-f]+$/.test(thread) ? "chat" : thread)))].join(", ");
+  [
+    ...new Set(task.threads.map((thread) => (/^chat_[0-9a-f]+$/.test(thread) ? "chat" : thread))),
+  ].join(", ");
 
 export function Task({ id }) {
   const poll = usePoll(() => get(path`tasks/${id}`), [id]);
@@ -68,7 +75,12 @@ export function Task({ id }) {
     </div>`;
   const about = html`
     <${Section} title="Task" actions=${!task.ended_at && html`<${StopTask} task=${task} />`}>
-      <${Facts} of=${{ State: html`<${TaskState} task=${task} />`, Threads: threadsOf(task), Worktree: task.worktree, "In all": spent(task.tokens, task.cost) }} />
+      <${Facts} of=${{
+        State: html`<${TaskState} task=${task} />`,
+        Threads: threadsOf(task),
+        Worktree: task.worktree,
+        "In all": spent(task.tokens, task.cost)
+      }} />
       <${Markdown} text=${task.brief} />
       <${Caveats} task=${task} />
     <//>

@@ -31,7 +31,10 @@ export function Triggers({ id = "" }) {
   const [, Tab] = TABS.get(id) ?? TABS.get("");
   return html`<${Page} title="Triggers">
     <nav class="tabs" aria-label="Triggers">
-      ${[...TABS].map(([name, [label, Shown]]) => html`<a href=${to`triggers/${name}`} aria-current=${Shown === Tab ? "page" : null}>${label}</a>`)}
+      ${[...TABS].map(([name, [label, Shown]]) =>
+        html`<a href=${to`triggers/${name}`} aria-current=${Shown === Tab ? "page" : null}>
+          ${label}
+        </a>`)}
     </nav>
     <${Tab} />
   <//>`;
@@ -44,10 +47,14 @@ function Arrived() {
     ${(triggers) =>
       triggers.length === 0
         ? html`<${Empty} icon="triggers" title="Nothing has arrived yet">
-            Messages from <a href="#/chat">Chat</a>, schedules, and the channels that you set up are listed here, with what became of each.
+            Messages from <a href="#/chat">Chat</a>, schedules, and the
+            channels that you set up are listed here, with what became of each.
           <//>`
         : html`
-            <ul class="rows compact">${triggers.toReversed().map((trigger) => html`<${Trigger} key=${trigger.id} trigger=${trigger} />`)}</ul>
+            <ul class="rows compact">
+              ${triggers.toReversed().map((trigger) =>
+                html`<${Trigger} key=${trigger.id} trigger=${trigger} />`)}
+            </ul>
             ${earlier(triggers.length)}
           `}
   <//>`;
@@ -66,7 +73,8 @@ function Trigger({ trigger }) {
     <span class="grow">
       <span class="line">${oneLine(trigger.text) || "(no text)"}</span>
       <span class="line byline">
-        <${Time} at=${trigger.created_at} /> · ${dotted(channel, oneLine(author, 60), trust !== "allowed" && trust, !tasks.length && oneLine(why))}
+        <${Time} at=${trigger.created_at} /> · ${dotted(channel, oneLine(author, 60),
+          trust !== "allowed" && trust, !tasks.length && oneLine(why))}
       </span>
     </span>
     <${State} of=${state} words=${words} />
@@ -76,10 +84,15 @@ function Trigger({ trigger }) {
     Rule: rule,
     Router: trigger.router,
     Thread: html`<code>${trigger.thread}</code>`,
-    Tasks: tasks.length && tasks.map((id) => html`<a class="line" href=${to`tasks/${id}`}>${id}</a>`),
-    Facts: Object.entries(trigger.facts).map(([name, value]) => oneLine(`${name}: ${value}`)).join(", "),
+    Tasks:
+      tasks.length && tasks.map((id) => html`<a class="line" href=${to`tasks/${id}`}>${id}</a>`),
+    Facts: Object.entries(trigger.facts)
+      .map(([name, value]) => oneLine(`${name}: ${value}`))
+      .join(", "),
   };
   return html`<li>
-    <${Fold} class="trigger" summary=${summary}>${() => html`<${Output} text=${trigger.text} /><${Facts} of=${facts} />`}<//>
+    <${Fold} class="trigger" summary=${summary}>
+      ${() => html`<${Output} text=${trigger.text} /><${Facts} of=${facts} />`}
+    <//>
   </li>`;
 }

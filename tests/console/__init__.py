@@ -1,0 +1,1 @@
+"""The console, in Chromium. A package, so that its fixtures end with its tests."""

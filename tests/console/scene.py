@@ -1,0 +1,100 @@
+"""An afternoon's work that puts something into every view, and every kind of wait."""
+
+from tests.support import until
+from tests.support.model import Reply, call, steps
+
+RETRY = """def delay(attempt):
+    base = 0.5
+    return base * attempt
+"""
+FIXED = """The retry test failed because the delay grew **linearly**, while the test expects it to \
+double. I changed `delay` in `retry.py`, and it now gives:
+
+| attempt | before | after |
+| --- | --- | --- |
+| 2 | 1.0 s | 2.0 s |
+| 4 | 2.0 s | 8.0 s |"""
+CHECK = "python3 -c 'from retry import delay; print([delay(n) for n in range(1, 5)])'"
+BUILD = 'for n in 1 2 3 4 5 6; do echo "compiled $n of 40 modules"; done\nexec sleep 600\n'
+
+
+def stage(site):
+    """Returns the devices by name, and the tasks by title."""
+    stack = site.stack
+    desktop, server = stack.device("desktop"), stack.device("server", trust="workspace")
+    laptop = stack.device("laptop", trust="workspace", start=False)
+    (desktop.root / "retry.py").write_text(RETRY)
+    (desktop.root / "build.sh").write_text(BUILD)
+
+    def ask(text, title, device, *replies, settled):
+        site.tasks[text] = {"title": title, "brief": f"{title}.", "device": device}
+        site.plays[f"{title}."] = steps(*replies)
+        stack.post("/v1/triggers", text=text, conversation="chat")
+        until(settled, f"{title!r} settles", 60)
+
+    def said(phrase):
+        return lambda: any(phrase in reply["text"] for reply in stack.items("/v1/replies"))
+
+    def has_job(device, state):
+        return lambda: any(j["state"] == state for j in stack.items("/v1/jobs", device=device))
+
+    ask(
+        "Why does the retry test fail? Fix it if you can.",
+        "Fix the retry test",
+        "desktop",
+        call("plan", todo=["Read the code", "Make the delay double", "Check it"]),
+        Reply("I will read the code first.", [("read", {"path": "retry.py"})]),
+        Reply(
+            "The delay grows linearly, and should double.",
+            [("edit", {"path": "retry.py", "old": RETRY, "new": RETRY.replace("* a", "* 2**a")})],
+        ),
+        call("bash", command=CHECK),
+        call("report", state="done", summary=FIXED, caveats=["The delay has no upper limit yet."]),
+        settled=said("linearly"),
+    )
+    ask(
+        "Build the release on the desktop.",
+        "Build the release",
+        "desktop",
+        call("bash", command="sh build.sh"),
+        Reply("The build is still running."),
+        settled=has_job("desktop", "running"),
+    )
+    ask(
+        "And see what is left unpushed on my laptop.",
+        "Find unpushed commits",
+        "laptop",
+        call("bash", command="git log --oneline @{u}.."),
+        settled=has_job("laptop", "queued"),
+    )
+    site.tasks["Check the disk."] = {"title": "Check the disk", "brief": "df", "device": "server"}
+    site.plays["Check the disk."] = steps(call("bash", command="df -h /", escalate=True))
+    stack.post("/v1/triggers", text="Check the disk.", conversation="chat")
+    until(has_job("server", "asking"), "the server asks")
+
+    rule = {"text": "When CI fails on main, find out why. Speak only if there is a fix."}
+    stack.http.put("/v1/rules/Red builds", json=rule).raise_for_status()
+    note = {"text": "Releases are built on the desktop."}
+    stack.http.put("/v1/notes/Releases", json=note).raise_for_status()
+    stack.post("/v1/schedules", text="List the pull requests that wait.", cron="0 9 1 1 *")
+    devices = {device.name: device for device in (desktop, server, laptop)}
+    return devices, {task["title"]: task for task in stack.items("/v1/tasks")}
+
+
+def views(tasks):
+    """Each view's name, address, and a text that shows that it has loaded."""
+    return [
+        ("chat", "chat", "upper limit"),
+        ("tasks", "tasks", "Fix the retry test"),
+        ("session", f"tasks/{tasks['Fix the retry test']['id']}", "Step 5"),
+        ("running", f"tasks/{tasks['Build the release']['id']}", "compiled 6 of 40"),
+        ("sessions", "sessions", "Fix the retry test"),
+        ("devices", "devices", "job queued"),
+        ("device", "devices/desktop", "sh build.sh"),
+        ("approvals", "approvals", "df -h /"),
+        ("triggers", "triggers", "Started a task"),
+        ("rules", "triggers/rules", "Red builds"),
+        ("schedules", "triggers/schedules", "pull requests that wait"),
+        ("notes", "triggers/notes", "Releases are built"),
+        ("health", "health", "Database"),
+    ]

@@ -1,0 +1,80 @@
+"""A running Longarm with a scripted model, and a Chromium to look at it with."""
+
+import json
+from contextlib import ExitStack, contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import require
+from tests.support.model import ModelServer, Reply
+from tests.support.stack import Stack
+
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 780}
+# Without these, Chromium looks up its maker's hosts.
+_OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+class Site:
+    """`plays` maps a phrase to the script of each session that is told it.
+
+    The Router starts a task for a message that `tasks` has a decision for, passes on each report,
+    and echoes any other message.
+    """
+
+    def __init__(self, stack, browser, model):
+        self.stack, self.browser, self.model = stack, browser, model
+        self.plays, self.tasks = {}, {}
+        model.script = self._script
+
+    def link(self):
+        return self.stack.post("/v1/console/links")["url"]
+
+    def page(self, **options):
+        """Signed out. `faults` collects script errors and breaches of the security policy."""
+        usual = {"viewport": DESKTOP, "reduced_motion": "reduce"}
+        page = self.browser.new_context(**usual | options).new_page()
+        page.faults = []
+        page.on("pageerror", lambda error: page.faults.append(error.stack))
+        page.on("console", lambda said: "Policy" in said.text and page.faults.append(said.text))
+        return page
+
+    def sign_in(self, page, url=None):
+        page.goto(self.link().replace(self.stack.url, url or self.stack.url))
+        expect(page.get_by_role("heading", name="Chat", exact=True)).to_be_visible()
+
+    def _script(self, request):
+        if "route" in request.tools:
+            lines = request.news.splitlines()
+            cards = [json.loads(line) for line in lines if line.startswith('{"card"')]
+            calls = [call for card in cards for call in self._calls_for(card)]
+            return Reply(calls=calls) if calls else Reply("Nothing to do.")
+        play = next((play for phrase, play in self.plays.items() if phrase in request.said), None)
+        return play(request) if play else Reply("done")
+
+    def _calls_for(self, card):
+        if card["card"] == "report" and card["state"] != "progress":
+            yield "reply", {"thread": card["thread"], "text": card["summary"]}
+        elif card["card"] == "trigger" and (task := self.tasks.get(card["text"])):
+            yield "route", {"decisions": [{"trigger": card["id"], "action": "start", **task}]}
+        elif card["card"] == "trigger":
+            yield "reply", {"thread": card["thread"], "text": f"You said: {card['text']}"}
+
+
+def go(page, place):
+    page.evaluate("place => { location.hash = `#/${place}` }", place)
+
+
+@contextmanager
+def running(folder, database_url):
+    expect.set_options(timeout=30_000)
+    with ExitStack() as exits:
+        chromium = require("chromium")
+        model = exits.enter_context(ModelServer())
+        stack = Stack(folder, database_url, model.env())
+        exits.callback(stack.close)
+        stack.replica()
+        playwright = exits.enter_context(sync_playwright())
+        browser = playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
+        exits.callback(browser.close)
+        yield Site(stack, browser, model)
+        assert not model.faults

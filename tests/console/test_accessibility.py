@@ -1,0 +1,35 @@
+"""Every view under axe. It is slow, so the dark phone has it only where colours matter."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.console import scene
+from tests.console.site import DESKTOP, PHONE, go
+
+_WITH_EVERY_COLOUR = ("tasks", "session", "approvals")
+_VIOLATIONS = """async () => {
+    const { violations } = await axe.run({ resultTypes: ["violations"] });
+    return violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
+}"""
+_TOO_WIDE = """() => [...document.querySelectorAll("html, .scroll")]
+    .some((box) => box.scrollWidth > box.clientWidth)"""
+
+
+@pytest.mark.parametrize(
+    ("viewport", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")], ids=["desktop", "phone"]
+)
+def test_every_view_passes_axe_and_fits_the_screen(site, staged, fresh_page, viewport, scheme):
+    page, hosts = fresh_page, set()
+    page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
+    page.set_viewport_size(viewport)
+    page.emulate_media(color_scheme=scheme)
+    site.sign_in(page)
+    page.evaluate(Axe().axe_script)
+    for name, place, text in scene.views(staged[1]):
+        go(page, place)
+        expect(page.get_by_text(text).first).to_be_attached()
+        if viewport is DESKTOP or name in _WITH_EVERY_COLOUR:
+            assert page.evaluate(_VIOLATIONS) == [], name
+        assert not page.evaluate(_TOO_WIDE), name
+    assert hosts == {site.stack.url.split("/")[2]}

@@ -1,0 +1,147 @@
+"""What can be done from Chat, Devices, Approvals and Triggers."""
+
+import re
+import shlex
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from playwright.sync_api import expect
+
+from protos.approval import encode_key
+from protos.pairing import decode_token
+from tests.console.site import go
+from tests.support import until
+from tests.support.model import call, steps
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(scope, name):
+    press(scope, name)
+    press(scope.get_by_role("dialog"), name)
+
+
+def test_a_conversation_is_carried_on_by_keyboard(site, page):
+    go(page, "chat")
+    expect(page.get_by_label("Message")).to_be_focused()
+    page.keyboard.type("Hello <b>")
+    page.keyboard.press("Enter")
+    answer = page.locator(".theirs", has_text="You said: Hello <b>")
+    answer.get_by_role("button", name="Reply").press("Enter")
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
+    page.keyboard.type("And again")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("You said: And again")).to_be_in_viewport()
+    first, second = site.stack.items("/v1/triggers")[-2:]
+    assert first["thread"] == second["thread"]
+
+
+def test_a_blocked_task_is_answered_steered_and_stopped_from_beside_the_chat(site, staged, page):
+    site.tasks["Tidy up"] = {"title": "Tidying", "brief": "Tidy a folder", "device": "laptop"}
+    site.plays["Tidy a folder"] = steps(
+        call("report", state="blocked", summary="Which folder?"), call("bash", command="ls notes")
+    )
+    go(page, "chat")
+    page.get_by_label("Message").fill("Tidy up")
+    press(page, "Send")
+    card = page.get_by_role("article").filter(has_text="Tidying")
+    expect(card).to_contain_text("Needs an answer")
+    press(card, "Answer")
+    page.get_by_label("Message", exact=True).fill("The notes")
+    press(page, "Send")
+    expect(card).to_contain_text("laptop is offline")
+    press(card, "Steer")
+    page.get_by_label("Message", exact=True).fill("Keep the drafts")
+    press(page.locator(".composer"), "Steer")
+    until(lambda: any("Keep the drafts" in r.news for r in site.model.requests), "it is steered")
+    confirm(card, "Stop")
+    expect(card).to_be_hidden()
+    assert site.stack.items("/v1/tasks")[-1]["state"] == "stopped"
+
+
+def test_each_kind_of_wait_has_its_own_words_shape_and_colour(staged, page):
+    go(page, "tasks")
+    states = [
+        page.get_by_role("listitem").filter(has_text=title).locator(".state")
+        for title in ("Build the release", "Find unpushed commits", "Check the disk")
+    ]
+    for state, words in zip(states, ("Running", "for a device", "Needs approval"), strict=True):
+        expect(state).to_contain_text(words)
+    assert len({state.evaluate("e => getComputedStyle(e).color") for state in states}) == 3
+    assert len({state.locator("path").get_attribute("d") for state in states}) == 3
+
+
+def test_an_approval_names_hidden_characters_and_is_approved_or_denied(site, staged, page):
+    server = staged[0]["server"]
+    sly = server.submit("echo safe\u202e\u200b\r\x1b[2K\u00a0\U000e0041; echo sly", escalate=True)
+    plain = server.submit("echo plain", escalate=True)
+    go(page, "approvals")
+    card = page.get_by_role("article").filter(has_text="echo sly")
+    expect(card.locator("pre")).to_have_text(
+        "echo safe<U+202E><U+200B><U+000D><U+001B>[2K<U+00A0><U+E0041>; echo sly"
+    )
+    press(card, "Deny")
+    page.get_by_label("Reason").fill("It hides something.")
+    page.keyboard.press("Enter")
+    denied = site.stack.finished(sly)
+    assert denied["state"] == "denied" and "It hides something." in denied["output"]
+    expect(card).to_be_hidden()
+    press(page.get_by_role("article").filter(has_text="echo plain"), "Approve")
+    assert site.stack.finished(plain)["output"] == "plain\n"
+
+
+def test_a_device_with_a_pinned_key_gets_the_cli_line_and_can_be_revoked(site, page):
+    key = encode_key(Ed25519PrivateKey.generate().public_key())
+    vault = site.stack.device("vault", trust="workspace", approver=key)
+    job = vault.submit("echo signed", escalate=True)
+    approval = until(lambda: site.stack.get(f"/v1/jobs/{job}")["approval"], "it asks")
+    go(page, "approvals")
+    card = page.get_by_role("article").filter(has_text="echo signed")
+    expect(card).to_contain_text(f"longarm approvals approve {approval}")
+    expect(card.get_by_role("button", name="Approve")).to_have_count(0)
+
+    go(page, "devices/vault")
+    press(page.get_by_role("listitem").filter(has_text="echo signed"), "Cancel")
+    assert site.stack.finished(job)["state"] == "cancelled"
+    confirm(page, "Revoke")
+    expect(page).to_have_url(re.compile("#/devices$"))
+    assert "vault" not in [device["name"] for device in site.stack.items("/v1/devices")]
+
+
+def test_pairing_gives_a_line_to_paste(page):
+    go(page, "devices")
+    press(page, "Pair a device")
+    page.get_by_label("Name").fill("büro-1")
+    page.get_by_label("Trust").select_option("read-only")
+    press(page, "Make the line")
+    words = shlex.split(page.get_by_role("dialog").locator("pre").inner_text())
+    assert decode_token(words[words.index("pair") + 1]).name == "büro-1"
+    assert words[words.index("--trust") + 1] == "read-only"
+
+
+def test_rules_and_schedules_are_changed_in_place(site, page):
+    go(page, "triggers/rules")
+    press(page, "Add a rule")
+    page.get_by_label("Name").fill("Quiet hours")
+    page.get_by_label("Text").fill("Say nothing at night.")
+    press(page, "Save")
+    row = page.get_by_role("listitem").filter(has_text="Quiet hours")
+    press(row, "Edit")
+    expect(page.get_by_label("Text")).to_have_value("Say nothing at night.")
+    page.get_by_label("Text").fill("Say little at night.")
+    press(page, "Save")
+    press(row, "Turn off")
+    expect(row.locator(".state")).to_have_text("Off")
+    [rule] = [rule for rule in site.stack.items("/v1/rules") if rule["name"] == "Quiet hours"]
+    assert (rule["text"], rule["enabled"]) == ("Say little at night.", False)
+    confirm(row, "Remove")
+    expect(row).to_be_hidden()
+
+    site.stack.post("/v1/schedules", text="Water the plants.", cron="0 9 1 1 *")
+    go(page, "triggers/schedules")
+    row = page.get_by_role("listitem").filter(has_text="Water the plants.")
+    press(row, "Pause")
+    expect(row.locator(".state")).to_have_text("Paused")
+    confirm(row, "Remove")
+    expect(row).to_be_hidden()
