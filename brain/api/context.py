@@ -19,6 +19,9 @@ from brain.vault import Vault
 from session_store import access, sign_ins
 from session_store.database import Database, Tx
 
+NEEDS_TOKEN = "Send a valid token as `Authorization: Bearer`. The CLI reads LONGARM_TOKEN."
+CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
 
 @dataclass
 class Api:
@@ -80,8 +83,7 @@ def _needs(scope: Scope) -> Any:
             return api
         token = await api.db.run(access.find_token, hashed) if hashed else None
         if token is None:
-            detail = "Send a valid token as `Authorization: Bearer`. The CLI reads LONGARM_TOKEN."
-            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+            raise HTTPException(401, NEEDS_TOKEN, CHALLENGE)
         if scope != "read" and not {scope, "admin"} & set(token.scopes):
             raise HTTPException(403, f"The token {token.name} does not have the scope `{scope}`.")
         request.state.caller = token.id

@@ -4,13 +4,16 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from brain.api.context import CHALLENGE, NEEDS_TOKEN
 from brain.api.problems import problem
 from brain.schemas import MAX_BODY_BYTES
 
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY_BYTES // 1024**2} MB."
 _CALLED_BY_ADDRESS = ("/healthz", "/readyz", "/metrics")
+_NO_TOKEN = ("/v1/channels/", "/v1/console/sign-in")
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; "
     "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
@@ -47,22 +50,22 @@ class Guard:
 
         refusal = self._refusal(scope, headers)
         if headers.get("authorization", "")[:7].lower() != "bearer ":  # it may be a browser
-            refusal = refusal or self._forgery(scope, headers)
+            refusal = refusal or self._forgery(scope, headers) or _anonymous(scope, headers)
             send = _for_browser(send, is_api=scope["path"].startswith("/v1/"))
-        await (problem(*refusal) if refusal else self._app)(scope, counted, send)
+        await (refusal or self._app)(scope, counted, send)
 
-    def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+    def _refusal(self, scope: Scope, headers: Headers) -> Response | None:
         host = headers.get("host", "").lower()
         name = host[1 : host.find("]")] if host.startswith("[") else host.partition(":")[0]
         if name not in self._hosts:  # a page on another site may point its own name at us
-            return 421, f"{name} is not served here. Set LONGARM_PUBLIC_URL on the server."
+            return problem(421, f"{name} is not served here. Set LONGARM_PUBLIC_URL on the server.")
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
-            return 400, "The address holds a NUL character."
+            return problem(400, "The address holds a NUL character.")
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return 413, _TOO_LARGE
+            return problem(413, _TOO_LARGE)
         return None
 
-    def _forgery(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+    def _forgery(self, scope: Scope, headers: Headers) -> Response | None:
         """A write that another site's page had a browser send. Webhooks carry neither header."""
         if scope["method"] in ("GET", "HEAD") or not ("origin" in headers or "cookie" in headers):
             return None
@@ -70,7 +73,17 @@ class Guard:
         public = f"{self._public.scheme}://{self._public.netloc}"
         if origin in (f"http://{host}", f"https://{host}", public):
             return None
-        return 403, "A browser may write only from the console's own page. Others send a token."
+        return problem(
+            403, "A browser may write only from the console's own page. Others send a token."
+        )
+
+
+def _anonymous(scope: Scope, headers: Headers) -> Response | None:
+    """A route would refuse it too, but only after it had parsed the body."""
+    path = scope["path"]
+    if path.startswith("/v1/") and not path.startswith(_NO_TOKEN) and "longarm-key" not in headers:
+        return problem(401, NEEDS_TOKEN, CHALLENGE)
+    return None
 
 
 def _for_browser(send: Send, *, is_api: bool) -> Send:

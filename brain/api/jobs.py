@@ -1,13 +1,13 @@
 """Routes for jobs."""
 
-import asyncio
-from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from brain import schemas
 from brain.api.context import After, Api, Limit, Newest, Reader, User, create_once
+from brain.api.waiting import until
 from brain.console_schemas import JobOutput
 from protos import hands_pb2 as pb
 from session_store import jobs, peeks, topics
@@ -15,8 +15,6 @@ from session_store.database import Tx
 from session_store.errors import Conflict
 from session_store.ids import new_id
 from session_store.values import label
-
-POLL_SECONDS = 1.0
 
 router = APIRouter(tags=["jobs"])
 
@@ -104,14 +102,5 @@ async def cancel_job(api: User, id: str) -> schemas.Job:
 
 
 async def _final(api: Api, id_: str, wait: float) -> jobs.Job:
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
-    deadline = loop.time() + wait
-    with api.services.bus.listening(topics.job(id_[:40]), lambda _: changed.set()):
-        while True:
-            changed.clear()
-            job = await api.db.run(jobs.get, id_)
-            if job.ended_at or loop.time() >= deadline or api.draining:
-                return job
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(min(deadline, loop.time() + POLL_SECONDS)):
-                    await changed.wait()
+    read = partial(api.db.run, jobs.get, id_)
+    return await until(api, topics.job(id_[:40]), wait, read, lambda job: job.ended_at)

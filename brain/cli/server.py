@@ -59,7 +59,7 @@ def serve(
     chosen = {role.strip() for role in roles.split(",")}
     if unknown := chosen.difference(app.ROLES):
         raise Failure(f"There is no role {min(unknown)!r}. Choose from {', '.join(app.ROLES)}.")
-    settings = load_settings()
+    settings = load_settings(trust_folder=True)
     needed = ("database_url", "secret_key", "token")
     if missing := [f"LONGARM_{name.upper()}" for name in needed if not getattr(settings, name)]:
         raise Failure(f"Set {', '.join(missing)}. Or run `longarm up`, which needs no settings.")
@@ -73,7 +73,7 @@ def serve(
 
 def migrate() -> None:
     """`up` and `serve` do this by themselves."""
-    settings = load_settings()
+    settings = load_settings(trust_folder=True)
     if settings.database_url:
         _migrate(settings)
     else:

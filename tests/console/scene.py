@@ -7,13 +7,10 @@ RETRY = """def delay(attempt):
     base = 0.5
     return base * attempt
 """
-FIXED = """The retry test failed because the delay grew **linearly**, while the test expects it to \
-double. I changed `delay` in `retry.py`, and it now gives:
-
-| attempt | before | after |
-| --- | --- | --- |
-| 2 | 1.0 s | 2.0 s |
-| 4 | 2.0 s | 8.0 s |"""
+FIXED = (
+    "Fixed. The test expects the delay to double, but it grew **linearly**. I changed `delay` in "
+    "`retry.py`, and it now waits 1, 2, 4 and 8 seconds."
+)
 CHECK = "python3 -c 'from retry import delay; print([delay(n) for n in range(1, 5)])'"
 BUILD = 'for n in 1 2 3 4 5 6; do echo "compiled $n of 40 modules"; done\nexec sleep 600\n'
 
@@ -35,8 +32,8 @@ def stage(site):
     def said(phrase):
         return lambda: any(phrase in reply["text"] for reply in stack.items("/v1/replies"))
 
-    def has_job(device, state):
-        return lambda: any(j["state"] == state for j in stack.items("/v1/jobs", device=device))
+    def is_building():
+        return any(job["state"] == "running" for job in stack.items("/v1/jobs", device="desktop"))
 
     ask(
         "Why does the retry test fail? Fix it if you can.",
@@ -58,19 +55,22 @@ def stage(site):
         "desktop",
         call("bash", command="sh build.sh"),
         Reply("The build is still running."),
-        settled=has_job("desktop", "running"),
+        settled=is_building,
     )
     ask(
         "And see what is left unpushed on my laptop.",
         "Find unpushed commits",
         "laptop",
         call("bash", command="git log --oneline @{u}.."),
-        settled=has_job("laptop", "queued"),
+        settled=said("laptop is offline"),
     )
-    site.tasks["Check the disk."] = {"title": "Check the disk", "brief": "df", "device": "server"}
-    site.plays["Check the disk."] = steps(call("bash", command="df -h /", escalate=True))
-    stack.post("/v1/triggers", text="Check the disk.", conversation="chat")
-    until(has_job("server", "asking"), "the server asks")
+    ask(
+        "How full is the server's disk?",
+        "Check the disk",
+        "server",
+        call("bash", command="df -h /", escalate=True),
+        settled=said("needs approval"),
+    )
 
     rule = {"text": "When CI fails on main, find out why. Speak only if there is a fix."}
     stack.http.put("/v1/rules/Red builds", json=rule).raise_for_status()

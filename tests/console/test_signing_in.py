@@ -39,9 +39,15 @@ def test_a_link_signs_in_one_browser_until_it_signs_out(site, fresh_page):
 def test_neither_the_cookie_nor_the_key_is_enough_alone(site, visitor):
     sign_in(visitor, site.link())
     assert visitor.get("/v1/devices").status_code == 200
-    assert visitor.get("/v1/devices", headers={"Longarm-Key": ""}).status_code == 401
+    assert visitor.get("/v1/devices", headers={"Longarm-Key": "x"}).status_code == 401
     visitor.cookies.clear()
     assert visitor.get("/v1/devices").status_code == 401
+
+
+def test_a_caller_with_no_token_is_refused_before_its_body_is_read(visitor):
+    headers = {"Content-Type": "application/json"}
+    answer = visitor.post("/v1/sessions", content=b"{not JSON", headers=headers)
+    assert (answer.status_code, answer.headers["www-authenticate"]) == (401, "Bearer")
 
 
 def test_an_unopened_links_code_is_no_sign_in(site, visitor):

@@ -118,13 +118,13 @@ function useRouter(session) {
 
 function RouterState({ router: { session, status = "idle", paused, trouble } }) {
   if (status === "idle") return null;
-  const action = (verb, label) =>
-    html`<${Button} class="quiet" action=${() => post(path`sessions/${session}/${verb}`)}>
+  const action = (verb, label, body) =>
+    html`<${Button} class="quiet" action=${() => post(path`sessions/${session}/${verb}`, body)}>
       ${label}
     <//>`;
   return html`<p class="row">
     <${State} of=${paused ? "paused" : "thinking"} />
-    ${paused ? action("resume", "Resume") : action("cancel", "Cancel")}
+    ${paused ? action("resume", "Resume") : action("cancel", "Cancel", { keep_inbox: true })}
     <span class="faint grow">${paused ?? (trouble && `Trying again: ${oneLine(trouble)}`)}</span>
   </p>`;
 }
@@ -211,5 +211,6 @@ function ChatComposer({ target, aim }) {
       </button>
     </p>`;
   return html`<${Composer} name="chat"
-    placeholder=${target?.session ? "Tell the task" : "Message Longarm"} ways=${ways} above=${above} />`;
+    placeholder=${target?.session ? "Tell the task" : "Message Longarm"}
+    ways=${ways} above=${above} />`;
 }

@@ -109,7 +109,8 @@ const Finding = ({ topic, subject, status, detail, fix }) =>
 
 const Incident = ({ topic, subject, detail, fix, opened_at: opened, cleared_at: cleared }) =>
   html`<${Line} title=${titleOf(topic, subject)}
-    state=${html`<${State} of=${cleared ? "ok" : "fault"} words=${cleared ? "Cleared" : "Open"} />`}>
+    state=${html`<${State} of=${cleared ? "ok" : "fault"}
+      words=${cleared ? "Cleared" : "Open"} />`}>
     <${Sentence} text=${cleared ? detail : `${detail} ${fix}`} /> Opened <${Time} at=${opened} />.
   <//>`;
 
