@@ -1,8 +1,14 @@
 """Links, cookies, and what the server refuses of a browser."""
 
+import re
+
 import httpx2
 import pytest
 from playwright.sync_api import expect
+
+from tests.support import free_port
+from tests.support.machine import BIN, clean_environment
+from tests.support.stack import Program
 
 
 @pytest.fixture
@@ -34,6 +40,25 @@ def test_a_link_signs_in_one_browser_until_it_signs_out(site, fresh_page):
     assert not page.context.cookies()
     page.goto(link)
     expect(page.get_by_role("alert")).to_contain_text("This link is used or expired")
+
+
+def test_up_prints_a_link_that_signs_in(tmp_path, database_url):
+    env = clean_environment() | {
+        "LONGARM_HOME": str(tmp_path / "home"),
+        "LONGARM_DATABASE_URL": database_url,
+        "LONGARM_HTTP_ADDR": f"127.0.0.1:{free_port()}",
+        "LONGARM_DEVICE_ADDR": f"127.0.0.1:{free_port()}",
+    }
+    up = Program([BIN / "longarm", "up", "--no-device"], env, tmp_path / "up.log")
+    up.spawn()
+    try:
+        up.wait_until(lambda: "works once" in up.log.read_text(), "the link is printed")
+        link = re.search(r"(http://\S+)/#/sign-in/\S+", up.log.read_text())
+        with httpx2.Client(base_url=link[1], trust_env=False) as visitor:
+            sign_in(visitor, link[0])
+            assert visitor.get("/v1/tokens").status_code == 200
+    finally:
+        up.stop()
 
 
 def test_neither_the_cookie_nor_the_key_is_enough_alone(site, visitor):

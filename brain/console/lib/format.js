@@ -1,6 +1,6 @@
 // Numbers, times and other people's text, in words fit to show.
 
-const RELATIVE = new Intl.RelativeTimeFormat("en", { style: "short" });
+const RELATIVE = new Intl.RelativeTimeFormat("en");
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
 const UNITS = { day: 86400, hour: 3600, minute: 60 };
 const ESCAPES = /\x1b\[[0-9;?]*[A-Za-z]/g;
