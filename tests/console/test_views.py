@@ -60,6 +60,13 @@ def test_a_blocked_task_is_answered_steered_and_stopped_from_beside_the_chat(sit
     assert site.stack.items("/v1/tasks")[-1]["state"] == "stopped"
 
 
+def test_a_command_that_chat_may_approve_is_quoted_whole(staged, page):
+    go(page, "chat")
+    expect(page.locator(".theirs", has_text="“Check the disk”").locator("pre")).to_have_text(
+        "df -h /"
+    )
+
+
 def test_each_kind_of_wait_has_its_own_words_shape_and_colour(staged, page):
     go(page, "tasks")
     states = [

@@ -14,7 +14,6 @@ import { Empty, Following, Header, Loaded, Time, useLimit } from "../parts/layou
 import { Markdown } from "../parts/markdown.js";
 import { State, Waits } from "../parts/state.js";
 import { LatestReport, StopTask, TaskState, liveTasks } from "../parts/task.js";
-import { Output, Sentence } from "../parts/text.js";
 
 const CONVERSATION = "chat";
 const TASKS_SHOWN = 20;
@@ -143,21 +142,13 @@ function Message({ message, aim }) {
       </p>
     </div>`;
   }
-  const isNotice = message.author !== "router";
-  return html`<div class="theirs ${isNotice ? "by-code" : ""}">
-    ${isNotice ? html`<${Notice} text=${text} />` : html`<${Markdown} text=${text} />`}
+  return html`<div class="theirs ${message.author === "router" ? "" : "by-code"}">
+    <${Markdown} text=${text} />
     <p class="row byline">
       <${Time} at=${at} />
       <button class="quiet" onClick=${() => aim({ thread, about: text })}>Reply</button>
     </p>
   </div>`;
-}
-
-/** Written by code. It may quote a command to approve, of which Markdown would hide parts. */
-function Notice({ text }) {
-  const [sentence, quoted] = text.split(/\n\n(.*)/s);
-  return html`<p><${Sentence} text=${sentence} /></p>
-    ${quoted && html`<${Output} text=${quoted} />`}`;
 }
 
 function LiveTask({ task, aim }) {
