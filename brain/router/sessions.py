@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from brain.plugins import Context, ToolError
 from session_store.agent import routers, tasks
@@ -10,9 +10,12 @@ from session_store.agent.routers import Router
 from session_store.agent.tasks import Task
 from session_store.database import Tx
 
-Line = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]*$")]
-Id = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
-Text = Annotated[str, Field(pattern=r"\S", max_length=100_000)]
+_PLAIN = WithJsonSchema({"type": "string"})
+"""No model meets these limits by accident, so stating them would only cost tokens."""
+
+Line = Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]*$"), _PLAIN]
+Id = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$"), _PLAIN]
+Text = Annotated[str, Field(pattern=r"\S", max_length=100_000), _PLAIN]
 
 
 def router_name(context: Context) -> str | None:

@@ -53,8 +53,12 @@ class Endings(StoreHook):
     async def turn_ended(self, tx: Tx, context: Context, ended: TurnEnded) -> None:
         task, state = await task_of(tx, context), context.state
         rests = ended.reason in ("completed", "max_tokens", "blocked")
-        if task.ended_at or task.state == "queued" or (task.state == "blocked" and rests):
+        if task.ended_at or task.state == "queued":
             return
+        if task.state == "blocked" and rests:
+            if state.concluded == "blocked" or not ended.inputs:
+                return
+            await tasks.unblock(tx, [task.id])  # a person has answered in its session itself
         content = self._content(context, ended, task.silent)
         if content.state == "blocked":
             await lifecycle.block(tx, self._registry, task, content)

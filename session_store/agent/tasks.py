@@ -37,12 +37,14 @@ class Task:
     repository: str | None
     setup: str | None
     threads: list[str]
-    """Those that it is subscribed to, or was when it ended."""
+    """Those that it is subscribed to, or was when it ended. Its timers' are left out."""
 
 
 _SELECT = """SELECT id, created_at, ended_at, router, session, trigger, thread, title, brief,
     silent, state, waits, repository, setup, ARRAY(SELECT thread FROM subscriptions
-        WHERE task = t.id AND (active OR t.ended_at IS NOT NULL) ORDER BY since, thread) AS threads
+        WHERE task = t.id AND (active OR t.ended_at IS NOT NULL)
+            AND (thread = t.thread OR thread NOT LIKE 'schedule:%')
+        ORDER BY since, thread) AS threads
     FROM tasks t """
 _TREE = """WITH RECURSIVE tree (id, parent) AS (
     SELECT id, parent FROM sessions WHERE id = $1 UNION ALL

@@ -270,6 +270,16 @@ async def test_a_task_whose_job_is_cancelled_is_woken_to_report(launch):
     await it.states("done")
 
 
+async def test_a_blocked_task_can_be_answered_in_its_own_session(launch):
+    it = await launch(agent(steps(call("report", state="blocked", summary="?"), Reply("Green."))))
+    await it.say("paint")
+    [task] = await it.states("blocked")
+
+    await it.call("POST", f"sessions/{task['session']}/messages", text="green")
+
+    await it.states("done")
+
+
 async def test_a_report_waits_for_the_calls_before_it(launch):
     it = await launch(agent(steps(Reply(calls=[("bash", {"command": "make"}), *done().calls]))))
     hands = await it.brain.device()
