@@ -137,8 +137,7 @@ async def assembled(settings: Settings) -> AsyncIterator[tuple[Registry, Runtime
 
 def _dial(settings: Settings, db: Database) -> Dial | None:
     if settings.redis_url:
-        from session_store.agent import outbox
-from session_store.bus import redis  # a tenth of a second that most installs can save
+        from session_store.bus import redis  # a tenth of a second that most installs can save
 
         return partial(redis.dial, settings.redis_url.get_secret_value())
     if db.pooled:

@@ -112,9 +112,9 @@ class State:
 
     def last_word(self) -> str:
         """What the turn ends on: the result of a call that concluded it, or the model's text."""
-        last = self.history[-1] if self.history else None
-        if self.concluded and isinstance(last, ev.ToolResult) and last.concludes:
-            return last.text
+        for message in reversed(self.history) if self.concluded else ():
+            if isinstance(message, ev.ToolResult) and message.concludes:
+                return message.text
         return self.reply.text if self.reply else ""
 
     def _configured(self, config: ev.Configured) -> None:
