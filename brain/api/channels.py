@@ -1,7 +1,5 @@
 """Where services deliver their events, and the channels' health."""
 
-from functools import lru_cache
-
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ValidationError
@@ -10,11 +8,9 @@ from brain.api.context import Anyone, Api, Reader, User
 from brain.channel import NotSent, Refused
 from brain.channels.connector import Connector, Delivery, Rejected
 from brain.channels.health import Health, health_of
-from brain.intake import Intake
+from brain.intake import shared_intake
 
 router = APIRouter(tags=["channels"])
-_intake = lru_cache(maxsize=1)(Intake)
-"""Shared, so that deliveries that arrive together share a commit."""
 
 
 class Channels(BaseModel):
@@ -67,7 +63,7 @@ async def _deliver(
     except (NotSent, Refused) as error:
         raise HTTPException(503, str(error)) from None
     if received.events:
-        await _intake(api.registry).submit(received.events)
+        await shared_intake(api.registry).submit(received.events)
     return JSONResponse(received.answer, status)
 
 

@@ -1,14 +1,13 @@
 """Routes for triggers and replies."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from brain import agent_schemas as schemas
 from brain.api.context import After, Api, Limit, Newest, Reader, User, create_once
+from brain.api.waiting import until
 from brain.channel import Incoming, thread_id
 from brain.failure import Failure
 from brain.intake import shared_intake
@@ -19,8 +18,6 @@ from session_store.agent.incoming import API
 from session_store.database import Tx
 from session_store.errors import NotFound
 from session_store.ids import new_id
-
-POLL_SECONDS = 1.0
 
 ThreadName = Annotated[str | None, Query(max_length=300, description="A name or a thread's id.")]
 
@@ -112,18 +109,11 @@ async def list_replies(
     wait: Annotated[float, Query(ge=0, le=3600)] = 0,
 ) -> Page[schemas.Reply]:
     """What the agent has said. With `wait`, an empty answer takes up to that many seconds."""
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
-    deadline = loop.time() + wait
-    with api.services.bus.listening(outbox.TOPIC, lambda _: changed.set()):
-        while True:
-            changed.clear()
-            async with api.db.connection() as tx:
-                id_ = await _thread(tx, thread)
-                found = await outbox.page(
-                    tx, after, limit, thread=id_, channel=channel, newest=newest
-                )
-            if found or loop.time() >= deadline or api.draining:
-                return Page(items=[schemas.Reply.model_validate(reply) for reply in found])
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(min(deadline, loop.time() + POLL_SECONDS)):
-                    await changed.wait()
+
+    async def read() -> list[outbox.Reply]:
+        async with api.db.connection() as tx:
+            id_ = await _thread(tx, thread)
+            return await outbox.page(tx, after, limit, thread=id_, channel=channel, newest=newest)
+
+    found = await until(api, outbox.TOPIC, wait, read, bool)
+    return Page(items=[schemas.Reply.model_validate(reply) for reply in found])
