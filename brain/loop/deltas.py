@@ -7,6 +7,7 @@ from session_store import topics
 from session_store.bus import Bus
 
 GATHER_SECONDS = 0.04
+LOOK_AGAIN_SECONDS = 0.25
 PIECE = 600
 """Characters; escaped as JSON, they still fit in a NOTIFY."""
 
@@ -21,15 +22,21 @@ class Deltas:
     def add(self, kind: str, text: str) -> None:
         """While nobody watches it all waits here, so a late viewer is given the beginning."""
         self._unsent[kind] += text
-        if not self._timer and self._bus.heard_by_anyone(self._topic):
-            first = not any(self._sent.values())
-            delay = 0 if first else GATHER_SECONDS
-            self._timer = asyncio.get_running_loop().call_later(delay, self._send)
+        if not self._timer:
+            self._later(GATHER_SECONDS if any(self._sent.values()) else 0)
 
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
-            self._send()
+            if self._bus.heard_by_anyone(self._topic):
+                self._send()
+
+    def _later(self, delay: float) -> None:
+        loop = asyncio.get_running_loop()
+        if self._bus.heard_by_anyone(self._topic):
+            self._timer = loop.call_later(delay, self._send)
+        else:
+            self._timer = loop.call_later(LOOK_AGAIN_SECONDS, self._later, 0)
 
     def _send(self) -> None:
         self._timer = None
