@@ -1,10 +1,15 @@
 """Fixtures for every test. Each xdist worker has its own servers."""
 
+import signal
+
 import pytest
 
 from tests.support.model import ModelServer
 from tests.support.servers import PostgresServer, RedisServer
 from tests.support.stack import Stack
+
+# A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -102,9 +102,9 @@ async def test_a_device_cannot_report_on_anothers_job_or_on_one_it_was_not_sent(
 async def test_a_quiet_device_is_asked_for_its_clock_while_its_job_stays_unsent(
     site, store, monkeypatch
 ):
-    stream = await (await site.device()).connect()
     with monkeypatch.context() as patch:
         patch.setattr(streams, "CLOCK_GOOD_FOR", 0)
+        stream = await (await site.device()).connect()
         job = await store.submit()
         assert (await stream.frame()).ping and await store.state(job) == "queued"
 

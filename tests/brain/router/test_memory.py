@@ -66,10 +66,12 @@ async def test_after_many_compactions_the_router_knows_its_tasks_rules_and_notes
     await result_of(it, "set_note", name="pet", text="The cat is Miso.")
     await it.call("PUT", "rules/quiet", text="Ignore newsletters.")
 
-    for n in range(60):
+    for n in range(300):  # how soon the window fills depends on how the cards are batched
         await it.say(f"chatter {n} " + "la " * 60, f"t{n}")
         if n % 6 == 5:
             await it.at_rest()
+            if sum(not request.tools for request in it.model.requests) >= 2:
+                break
 
     assert sum(not request.tools for request in it.model.requests) >= 2
     last = it.to_router()[-1].said
