@@ -19,7 +19,8 @@ def blocks(page, language):
 
 
 def test_the_reference_is_fresh():
-    generated = [sys.executable, "-c", "from tests.docs.reference import *; print(reference(), end='')"]
+    code = "from tests.docs.reference import *; print(reference(), end='')"
+    generated = [sys.executable, "-c", code]
     fresh = subprocess.run(generated, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     assert PATH.read_text() == fresh, "run `uv run python -m tests.docs.reference`"
 
@@ -34,7 +35,9 @@ def test_every_link_leads_somewhere(page):
 def test_every_command_shown_exists_with_its_options(page):
     usages = re.findall(r"^\| `(longarm[^`]*)`", PATH.read_text(), re.MULTILINE)
     known = {re.match(r"[a-z -]+?(?= [A-Z\[]|$| --)", usage)[0]: usage for usage in usages}
-    shown = re.findall(r"(?:`|^|uv run )(longarm(?:-hands)? [a-z][^`\n#|]*)", page.read_text(), re.M)
+    shown = re.findall(
+        r"(?:`|^|uv run )(longarm(?:-hands)? [a-z][^`\n#|]*)", page.read_text(), re.M
+    )
     for line in shown:
         words = line.split(" -- ")[0].split()
         usage = known.get(" ".join(words[:3])) or known.get(" ".join(words[:2]))
