@@ -36,7 +36,8 @@ def engine():
     dockerd = require("dockerd")
     if os.getuid():
         unavailable("a private Docker engine needs root")
-    with tempfile.TemporaryDirectory(prefix="docker-") as folder:  # short, for its sockets
+    # Not under TMPDIR, which each test has its own of: a socket's path is at most 104 bytes.
+    with tempfile.TemporaryDirectory(prefix="docker-", dir="/tmp") as folder:
         host = f"unix://{folder}/sock"
         options = (
             f"-H {host} --data-root {folder}/data --exec-root {folder}/x --pidfile {folder}/pid "
