@@ -3,8 +3,8 @@
 import json
 import os
 import re
-import shlex
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 from hands_daemon.failure import HandsError
 from hands_daemon.home import save
 from hands_daemon.policy import TRUST_LEVELS, Docker, McpServer, Policy, Rules
+from hands_daemon.rules import read_rule
 
 MAX_BYTES = 256 * 1024
 _TEMPLATE = Path(__file__).with_name("policy.toml")
@@ -75,13 +76,22 @@ def parse(text: str, home: Path) -> Policy:
         return policy
     except tomllib.TOMLDecodeError as error:
         last = f"line {len(text.splitlines())}, the last"
-        problem = str(error).replace("end of document", last)
+        problem = str(error).replace("end of document", last) + _odd_character(text, str(error))
     except (RecursionError, ValueError):
         problem = "a value is too long or too deeply nested"
     except _Mistake as mistake:
         keys, what = mistake.args
         problem = f"`{'.'.join(keys)}` {what} (at line {_line_of(text, keys)})"
     raise HandsError(f"{path_in(home)}: {problem}. Correct it; until then nothing starts.")
+
+
+def _odd_character(text: str, error: str) -> str:
+    """Names what the parser stopped at, if it may look just like a space or a quote."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f", where there is a {unicodedata.name(found, ascii(found))}"
+    return ""
 
 
 def _text(home: Path) -> str:
@@ -196,6 +206,8 @@ def _mapping(item: Callable[[str], _Reader]) -> _Reader:
 
 def _table(kind: type, fields: Mapping[str, _Reader]) -> _Reader:
     def unknown(_: Any, keys: _Keys) -> None:
+        if keys[-1] in vars(Policy()):
+            raise _Mistake(keys, "must be moved above the first [table]")
         raise _Mistake(keys, f"is not a key here; the keys are {', '.join(fields)}")
 
     read = _mapping(lambda key: fields.get(key, unknown))
@@ -205,6 +217,25 @@ def _table(kind: type, fields: Mapping[str, _Reader]) -> _Reader:
 def _path(value: Any, keys: _Keys) -> str:
     read = _string("a path that starts with / or ~/", lambda v: re.match(r"/|~/|~$", v))
     return os.path.normpath(os.path.expanduser(str(read(value, keys))))
+
+
+def _secret(value: Any, keys: _Keys) -> str:
+    """One that is missing hides nothing, in silence, so it must not look like a slip."""
+    path = _path(value, keys)
+    for part in (Path(path), *Path(path).parents):
+        name = part.name
+        is_odd = "*" in name or name != name.strip() or not name.isprintable()
+        if is_odd and not os.path.lexists(part):
+            what = "does not exist, and must have no wildcard, stray space or invisible character"
+            raise _Mistake(keys, f"has {value!r}, which {what}")
+    return path
+
+
+def _rule(value: Any, keys: _Keys) -> str:
+    try:
+        return read_rule(_string("a command in quotes")(value, keys))
+    except ValueError as error:
+        raise _Mistake(keys, f"has {value!r:.200}, which {error}") from None
 
 
 def _server(value: Any, keys: _Keys) -> McpServer:
@@ -220,20 +251,19 @@ def _server(value: Any, keys: _Keys) -> McpServer:
 _APPROVER = _string(
     "a key from `longarm keys new`", re.compile(r"ed25519:[\w-]{43}=?", re.A).fullmatch
 )
-_RULES = _list(_string("a command with its quotes closed", shlex.split))
 _POLICY = _table(
     Policy,
     {
         "trust": _choice(*TRUST_LEVELS),
         "roots": _list(_path),
         "network": _value("true or false", lambda v: isinstance(v, bool)),
-        "secrets": _list(_path),
+        "secrets": _list(_secret),
         "env": _list(_string("a variable's name", str.isidentifier)),
         "fetch": _choice("public", "allow", "ask", "deny"),
         "approvers": _list(_APPROVER),
         "limit": _number(1, 256, int),
         "sandbox": _choice("auto", "bubblewrap", "seatbelt", "docker", "none"),
-        "rules": _table(Rules, dict.fromkeys(("allow", "ask", "deny"), _RULES)),
+        "rules": _table(Rules, dict.fromkeys(("allow", "ask", "deny"), _list(_rule))),
         "docker": _table(
             Docker,
             {

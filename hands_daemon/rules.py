@@ -1,12 +1,37 @@
-"""Matches a command against rules without parsing shell."""
+"""Reads rules, and matches a command against them without parsing shell."""
 
 import re
 import shlex
+import unicodedata
 from collections.abc import Iterable
 
 # Plain words and quoted text, in which a shell would expand, redirect and chain nothing.
-_NEEDS_NO_SHELL = re.compile(r"""(?:[\w@%+=:,./ -]|'[^']*+'|"[^"$`\\!]*+")*+""")
+_NEEDS_NO_SHELL = re.compile(r"""(?:[\w@%+=:,./ -]|[^\0-\x7f]|'[^']*+'|"[^"$`\\!]*+")*+""")
+_QUOTED = r"""'[^']*+'|"(?:[^"\\]|\\.)*+"|\\."""
+_TYPESET = re.compile(r"[\u2018-\u201f\uff0a]|(?<!\S)[\u2010-\u2015\u2212]")
+_STRAY_STAR = re.compile(r"(?<!\S)\*(?!\S)|[\w:]\*$")
 _LONGEST = 20_000
+
+
+def read_rule(text: str) -> str:
+    """A rule as its writer meant it. Raises ValueError, with the fix, if it would miss its mark.
+
+    Text pasted from a page brings no-break spaces, curly quotes and long dashes with it.
+    """
+    rule = re.sub(rf"({_QUOTED})|[^\S\0-\x7f]", lambda found: found[1] or " ", text).strip()
+    try:
+        if not shlex.split(rule):
+            raise ValueError
+    except ValueError:
+        raise ValueError("must be a command with its quotes closed") from None
+    bare = re.sub(_QUOTED, "''", rule)
+    if odd := _TYPESET.findall(bare) or [c for c in bare if unicodedata.category(c) == "Cf"]:
+        raise ValueError(f"must be typed again without the {unicodedata.name(odd[0])}")
+    if _STRAY_STAR.search(bare.removesuffix(" *")):
+        raise ValueError('may have a `*` only at its end, after a space, as in "git push *"')
+    if rule.endswith(" *") and not _NEEDS_NO_SHELL.fullmatch(rule[:-2]):
+        raise ValueError("may have only plain arguments before ` *`, with no `&&`, `|`, `$` or `~`")
+    return rule
 
 
 def matching(rules: Iterable[str], command: str) -> str | None:

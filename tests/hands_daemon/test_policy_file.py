@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hands_daemon import policy_file
 from hands_daemon.failure import HandsError
 from hands_daemon.policy import Policy
+from hands_daemon.rules import matching
 
 SAMPLE = """# mine
 trust = "read-only"
@@ -58,6 +59,20 @@ def test_a_file_saved_on_windows_means_the_same(tmp_path):
         ("allow =", "alow =", "`rules.alow` is not a key .* line 9"),
         ('["git push *"]', '"git push *"', "`rules.allow` must be a list .* line 9"),
         ("git push", "git 'push", "quotes closed .* line 9"),
+        ("git push *", "git push*", r"'git push\*', which may have a `\*` only .* line 9"),
+        ("git push *", "git push:*", "only at its end"),
+        ("git push *", "git * --force *", "only at its end"),
+        ("git push *", "*", "only at its end"),
+        ("git push *", "cd a && git push *", "only plain arguments"),
+        ("git push *", "git push \u2014force *", "without the EM DASH .* line 9"),
+        ("git push *", "git \u201cpush\u201d *", "without the LEFT DOUBLE QUOTATION MARK"),
+        ("git push *", "git\u200b push *", "without the ZERO WIDTH SPACE"),
+        ("# mine", 'secrets = ["/one/*/.env"]', "no wildcard.* line 1"),
+        ("# mine", 'secrets = ["/one/my\xa0keys"]', r"my\\xa0keys.* invisible .* line 1"),
+        ("# mine", 'secrets = ["/one/.env "]', "stray space"),
+        ("trust = ", "trust =\xa0", "line 2.* NO-BREAK SPACE"),
+        ('"read-only"', "\u201cread-only\u201d", "line 2.* LEFT DOUBLE QUOTATION MARK"),
+        ("[rules]", "[rules]\nnetwork = true", "moved above the first .* line 9"),
         ('command = ["notes"]', "", "`mcp.notes` needs a command.* line 11"),
         ('["notes"]', '["notes"', "line 12"),
         ("# mine", "limit = true", "`limit` must be a number .* line 1"),
@@ -71,6 +86,26 @@ def test_a_file_saved_on_windows_means_the_same(tmp_path):
 def test_a_mistake_is_named_with_its_line(tmp_path, old, new, message):
     with pytest.raises(HandsError, match=message):
         read(tmp_path, SAMPLE.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("rule", "command"),
+    [
+        ("git\xa0push\xa0*", "git push origin"),
+        ("git\u3000push\u202f-f", "git push -f"),
+        (" git push * ", "git push origin"),
+        ("git push *", "git push origin cafe\u0301 हिन्दी"),
+        ("open 'at 9\u202fAM \u2014 it\u2019s *' *", "open 'at 9\u202fAM \u2014 it\u2019s *' a"),
+        ("rm -r build/* *.o", "rm -r build/* *.o"),
+    ],
+)
+def test_a_rule_matches_what_its_writer_saw(tmp_path, rule, command):
+    assert matching(read(tmp_path, SAMPLE.replace("git push *", rule)).rules.allow, command)
+
+
+def test_a_secret_may_really_have_an_odd_name(tmp_path):
+    (odd := tmp_path / "my\xa0*").mkdir()
+    assert read(tmp_path, f'secrets = ["{odd}/.env"]\n{SAMPLE}').secrets == (f"{odd}/.env",)
 
 
 def test_edits_keep_everything_else(tmp_path):

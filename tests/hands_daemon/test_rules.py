@@ -30,7 +30,9 @@ def test_a_whole_command_matches_only_itself():
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
-@given(st.lists(st.sampled_from([*" '\"\\;$`#&|()\n\r", "a", "echo x", "'a;'"]), max_size=8))
+@given(
+    st.lists(st.sampled_from([*" '\"\\;$`#&|()\n\r\xa0\u2028", "a", "echo x", "'a;'"]), max_size=8)
+)
 def test_whatever_a_prefix_matches_runs_only_that_program(pieces):
     command = "true " + "".join(pieces)
     if matching(["true *"], command):
