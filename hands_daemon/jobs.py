@@ -21,6 +21,7 @@ from hands_daemon.outbox import Outbox
 from hands_daemon.plan import Denied, Impossible, Instant, MustAsk, Plan
 from hands_daemon.planner import Planner, summary_of
 from hands_daemon.receipts import Receipt, Receipts, Stage
+from protos import FRESH_MS
 from protos.hands_pb2 import Action, Ask, GatewayFrame, Offer, Report, Result, Stop
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 MAX_ID = 200
 _ANNOUNCE_SECONDS = 0.05
 _HARMLESS_FACTOR = 8  # twice what a gateway sends
+# Offers beyond this wait for the next frame. Judged together they could all go stale, every time.
+_JUDGING_MS = FRESH_MS // 3
 
 
 @dataclass
@@ -86,10 +89,11 @@ class Jobs:
             self._stop(stop)
         if frame.offers:
             self._device.refresh()
+        deadline_ms = clock.now_ms() + _JUDGING_MS
         admitted = [
             (offer, *taken)
             for offer in frame.offers
-            if (taken := self._admit(offer, frame.heard_clock_ms))
+            if (taken := self._admit(offer, frame.heard_clock_ms, deadline_ms))
         ]
         needs_commit = self._held or any(work.durable for _, work, _ in admitted)
         fault = self.flush() if needs_commit else None
@@ -145,7 +149,7 @@ class Jobs:
             else:
                 self._repeat(receipt)
 
-    def _admit(self, offer: Offer, heard_ms: int) -> tuple[_Work, Plan] | None:
+    def _admit(self, offer: Offer, heard_ms: int, deadline_ms: int) -> tuple[_Work, Plan] | None:
         """Answers an offer, unless it is to start once its receipt is durable."""
         job = offer.job
         if len(job) > MAX_ID:
@@ -158,7 +162,7 @@ class Jobs:
         receipt = known or Receipt(job, Stage.OPEN, first_sent)
         if receipt.stage != Stage.OPEN or (not known and first_sent <= self._receipts.horizon):
             self._repeat(receipt)
-        elif self._device.paused or not clock.is_fresh(heard_ms):
+        elif self._device.paused or not clock.is_fresh(heard_ms) or clock.now_ms() >= deadline_ms:
             self._decline(offer)
         else:
             try:

@@ -10,9 +10,10 @@ from contextlib import closing
 import psutil
 import pytest
 
-from hands_daemon import clock
+from hands_daemon import clock, outbox
 from hands_daemon.commands import Commands, Launch
 from hands_daemon.home import set_paused
+from hands_daemon.planner import Planner
 from hands_daemon.receipts import Receipt, Receipts, Stage
 from protos import FRESH_MS
 from protos.hands_pb2 import Action, Read, Report, Shell, Stop
@@ -267,3 +268,23 @@ async def test_a_hostile_id_or_time_is_only_data(gateway, laptop):
     for job in ("../../planted", "/\0'; DROP TABLE receipts; --"):
         assert (await gateway.do(MARK, job, first_sent_us=2**64 - 1)).state == Report.DONE
     assert laptop.read("marks") == "ran\nran\n" and not list(laptop.folder.rglob("planted*"))
+
+
+async def test_offers_too_slow_to_judge_together_still_start_in_order(gateway, laptop, monkeypatch):
+    """In a large root each plan takes a while, and all of a frame's could outlast its freshness."""
+    plan, real, spent = Planner.plan, clock.now_ms, [0]
+
+    def slowly(*arguments):
+        spent[0] += FRESH_MS // 3
+        return plan(*arguments)
+
+    monkeypatch.setattr(Planner, "plan", slowly)
+    for module in (clock, outbox):
+        monkeypatch.setattr(module, "now_ms", lambda: real() + spent[0])
+    offers = [gateway.offer_of(command(f"echo {n} >> marks")) for n in range(5)]
+    while offers:
+        gateway.send(offers=offers, heard_clock_ms=await gateway.clock())
+        first, *rest = [(await gateway.answer(offer.job)).state for offer in offers]
+        assert first == Report.DONE and set(rest) <= {Report.DECLINED}
+        del offers[0]
+    assert laptop.read("marks").split() == list("01234")
