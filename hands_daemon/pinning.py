@@ -5,6 +5,7 @@ daemon looked, and mount what lies outside. Given a descriptor, it mounts exactl
 """
 
 import os
+import resource
 import sys
 from contextlib import ExitStack
 
@@ -15,6 +16,7 @@ LAUNCHER = [sys.executable, "-I", "-S", __file__]
 def pin(argv: list[str], opened: ExitStack) -> tuple[list[str], list[int]]:
     """The arguments with each path to open replaced by its descriptor, and the descriptors."""
     argv, descriptors = argv.copy(), []
+    _make_room(argv.count("--bind-fd") + argv.count("--ro-bind-fd"))
     for index in range(1, argv.index("--")):
         if argv[index - 1] in ("--bind-fd", "--ro-bind-fd"):
             descriptor = os.open(argv[index], os.O_PATH)
@@ -24,6 +26,13 @@ def pin(argv: list[str], opened: ExitStack) -> tuple[list[str], list[int]]:
             argv[index] = str(descriptor)
             descriptors.append(descriptor)
     return argv, descriptors
+
+
+def _make_room(descriptors: int) -> None:
+    """A folder of many repositories needs more open files than a login or a service starts with."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 4 * descriptors > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(4 * descriptors, hard), hard))
 
 
 def main() -> None:

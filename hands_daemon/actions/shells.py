@@ -185,7 +185,8 @@ class Shells:
         except Refusal as refusal:
             return failure(str(refusal))
         except OSError as error:
-            return failure(f"The shell did not start: {error.filename}: {error.strerror}.")
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error
+            return failure(f"The shell did not start: {cause}.")
         result.text = clip("\n".join(filter(None, [lost, result.text, note])))
         result.seconds = time.monotonic() - began
         return result

@@ -15,6 +15,7 @@ _BASE = ["--unshare-all", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
 _BASE += ["--dev", "/dev", "--proc", "/proc"]
 # Name lookup and, on NixOS, the programs themselves are reached through /run.
 _NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system")
+_MAX_ARGUMENTS = 9000  # bubblewrap's own limit; a repository takes twelve
 
 
 class Bubblewrap:
@@ -78,6 +79,11 @@ class Bubblewrap:
             elif os.path.exists(path):
                 options += ["--ro-bind", "/dev/null", path]
         options += ["--remount-ro", "/run", "--chdir", cwd]
+        if len(options) + len(argv) >= _MAX_ARGUMENTS:
+            raise OSError(
+                "the roots hold too many repositories for the sandbox to guard. "
+                "The owner must name smaller roots in the device's policy"
+            )
         env = {**env, "TMPDIR": boundary.temporary or "/tmp"}
         return [*LAUNCHER, self._program, *options, "--", *argv], env
 

@@ -1,4 +1,5 @@
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from hands_daemon.boundary import boundary_of
 from hands_daemon.pinning import LAUNCHER, pin
 from hands_daemon.policy_file import read_policy
 from hands_daemon.sandbox.bubblewrap import Bubblewrap
-from protos.hands_pb2 import Action, Mcp, Read, Report
+from protos.hands_pb2 import Action, Mcp, Read, Report, Shell
 from tests.hands_daemon.stand_in import command
 from tests.support.machine import require
 
@@ -111,3 +112,25 @@ async def test_an_mcp_server_answers_from_inside_the_sandbox(gateway, confined, 
     call = Mcp(handle="h", server="notes", tool="note", arguments='{"text": "a"}')
     result = (await gateway.do(Action(mcp=call))).result
     assert result.text == "x: a" and not (confined.user / "outside").exists()
+
+
+def add_repositories(root, count):
+    for number in range(count):
+        (root / f"{number}/.git/hooks").mkdir(parents=True)
+        (root / f"{number}/.git/config").touch()
+
+
+async def test_repositories_may_outnumber_the_usual_limit_on_open_files(confined):
+    add_repositories(confined.root, 40)
+    await confined.kill()
+    await confined.start(process=True)
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.prlimit(confined.process.pid, resource.RLIMIT_NOFILE, (128, hard))
+    assert (await confined.run("touch 39/new && ! test -w 39/.git/config")).exit_code == 0
+
+
+async def test_too_many_repositories_are_named_as_the_cause(gateway, confined):
+    add_repositories(confined.root, 750)
+    for action in (command("true"), Action(shell=Shell(handle="h", command="true"))):
+        result = (await gateway.do(action)).result
+        assert result.is_error and "too many repositories" in result.text
