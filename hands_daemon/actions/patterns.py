@@ -1,6 +1,5 @@
 """Regular expressions, globs and ignore files on RE2, whose time is linear in the text."""
 
-import os
 import re
 from contextlib import suppress
 from typing import cast
@@ -23,6 +22,11 @@ def compile_regex(pattern: str, advice: str) -> "re2._Regexp[bytes]":
     except re2.error as error:
         fault = error.args[0].decode(errors="replace").partition(":")[0]
         raise Refusal(f"The pattern is not valid: {fault}. {advice}") from None
+
+
+def as_subject(name: str) -> bytes:
+    """A file's name to match a glob against. No wildcard would match a line feed or a bad byte."""
+    return name.encode(errors="replace").replace(b"\n", b"?")
 
 
 def glob_to_regex(pattern: str, *, braces: bool) -> str:
@@ -71,7 +75,7 @@ class IgnoreRules:
 
     def verdict(self, name: str, is_folder: bool) -> bool | None:
         """Whether the last rule that matches ignores it; None if none matches."""
-        matches = cast("list[int] | None", self._set.Match(os.fsencode(name)))  # the stub errs
+        matches = cast("list[int] | None", self._set.Match(as_subject(name)))  # the stub errs
         for index in sorted(matches or [], reverse=True):
             ignores, only_folders = self._rules[index]
             if is_folder or not only_folders:

@@ -11,7 +11,7 @@ import re2
 
 from hands_daemon.actions import Readable
 from hands_daemon.actions.opening import as_text, is_binary, open_file
-from hands_daemon.actions.patterns import compile_regex, glob_to_regex
+from hands_daemon.actions.patterns import as_subject, compile_regex, glob_to_regex
 from hands_daemon.actions.results import PAGE_BYTES, Refusal, answering, clip
 from hands_daemon.actions.walking import walk
 from protos.hands_pb2 import Glob, Grep, Result
@@ -39,10 +39,12 @@ def glob(folder: str, request: Glob, readable: Readable) -> Result:
     rows = (
         _shown(path, folder)
         for path, _ in walk(top, readable, time.monotonic() + SECONDS, depth)
-        if regex.fullmatch(os.fsencode(path[start:]))
+        if regex.fullmatch(as_subject(path[start:]))
     )
     nothing = "No files match." + ("" if "**" in pattern else " `**/` reaches into every folder.")
-    return _listing(rows, MAX_PATHS, nothing) if os.path.isdir(top) else Result(text=nothing)
+    if not os.path.isdir(top):
+        return Result(text=nothing)
+    return _listing(rows, MAX_PATHS, f"{nothing} Ignored files were left out.")
 
 
 @answering
@@ -63,7 +65,10 @@ def grep(path: str, folder: str, request: Grep, readable: Readable) -> Result:
             with suppress(Refusal, PermissionError, FileNotFoundError):
                 yield from _matches(regex, target, _shown(found, folder), deadline)
 
-    return _listing(in_folder() if os.path.isdir(path) else in_file(), MAX_MATCHES, "No matches.")
+    if not os.path.isdir(path):
+        return _listing(in_file(), MAX_MATCHES, "No matches.")
+    nothing = "No matches. Ignored, binary and UTF-16 files were left out."
+    return _listing(in_folder(), MAX_MATCHES, nothing)
 
 
 def _split(folder: str, pattern: str) -> tuple[str, str]:
@@ -122,7 +127,7 @@ def _listing(found: Iterator[str], limit: int, nothing: str) -> Result:
                 break
             rows.append(row)
         else:
-            return Result(text="\n".join(rows) or f"{nothing} Ignored files were left out.")
+            return Result(text="\n".join(rows) or nothing)
     except TimeoutError:
         note = f"[The search stopped after {SECONDS} s. Search a smaller folder.]"
     return Result(text="\n".join([*rows, note]), truncated=True)

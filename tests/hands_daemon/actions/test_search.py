@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -131,3 +132,18 @@ def test_results_and_time_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(search, "SECONDS", -1)
     for result in (glob(tmp_path, "**"), grep(tmp_path, "x", "f")):
         assert result.truncated and "stopped after" in result.text
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS takes only UTF-8 names")
+def test_a_name_in_another_encoding_or_with_a_line_feed_is_listed_or_ignored(tmp_path):
+    for name in (b"caf\xe9.txt", b"caf\xe9.log", b"two\nlines.txt"):
+        (tmp_path / os.fsdecode(name)).touch()
+    (tmp_path / ".gitignore").write_text("*.log")
+    listed = search.glob(str(tmp_path), Glob(pattern="*.{txt,log}"), lambda _: True)
+    assert listed.text == "caf?.txt\ntwo\nlines.txt"
+
+
+def test_finding_nothing_says_what_was_not_searched(tmp_path):
+    (tmp_path / "notes").write_text("word", encoding="utf-16")
+    folder = str(tmp_path)
+    assert "UTF-16" in search.grep(folder, folder, Grep(pattern="word"), lambda _: True).text
