@@ -5,6 +5,7 @@ import re
 import secrets
 import stat
 import threading
+import unicodedata
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,8 @@ from hands_daemon.actions.results import Refusal, answering, clip
 from protos.hands_pb2 import Edit, Result, Write
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
+_UNSEEN = re.compile(r"[\s\xad\u200b-\u200f\u2060\ufeff]+")
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 # Two sessions may change one file at once, and each must see the other's change.
 _changing = threading.Lock()
 
@@ -100,7 +103,17 @@ def _why_no_match(text: bytes, old: bytes) -> str:
         return "Leave out the line numbers that read puts before each line."
     if b"".join(old.split()) in text.translate(None, b" \t\n"):
         return "It is there with other spaces, tabs or line breaks: read it and copy them exactly."
+    if (seen := _appearance(old)) and seen in _appearance(text):
+        return (
+            "It is there with characters that only look the same, such as a no-break space, a "
+            "curly quote or a separate accent. Match the plain text beside them instead."
+        )
     return "The file may have changed: read it again and copy the text exactly."
+
+
+def _appearance(data: bytes) -> str:
+    text = unicodedata.normalize("NFKD", data.decode(errors="replace"))
+    return _UNSEEN.sub("", text).translate(_PLAIN)
 
 
 def _require_same_encoding(path: str, before: bytes, added: bytes) -> None:

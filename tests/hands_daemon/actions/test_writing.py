@@ -98,6 +98,15 @@ def test_an_edit_that_cannot_be_made_says_why(file, old, words):
     assert file.read_text() == "\tone\ntwo\nxxx\ntwo\n"
 
 
+@pytest.mark.parametrize(
+    "saved", ["it's\xa0café", "it\u2019s café", "it's cafe\u0301", "it's ca\u200bfé"]
+)
+def test_a_look_alike_is_named_as_the_reason_for_no_match(file, saved):
+    file.write_bytes(saved.encode())
+    assert "only look the same" in edit(file, "it's café", "new").text
+    assert file.read_bytes() == saved.encode()
+
+
 def test_replace_all_takes_its_text_literally(file):
     file.write_text("a.b a.b axb")
     assert "2 places" in edit(file, "a.b", r"\1", replace_all=True).text
