@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 import tempfile
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,9 +49,14 @@ def is_within(path: str, folders: Iterable[str]) -> bool:
     return f"{path}/".startswith(tuple(f"{folder.rstrip('/')}/" for folder in folders))
 
 
+def folded(path: str) -> str:
+    """On macOS, names that differ only in case or in how an accent is encoded are one file."""
+    return unicodedata.normalize("NFD", path).casefold()
+
+
 @dataclass(frozen=True)
 class Boundary:
-    """All paths are resolved. Secrets and protected paths are matched in any letter case."""
+    """All paths are resolved. Secrets and protected paths are matched as `folded`."""
 
     roots: tuple[str, ...]
     temporary: str  # empty at read-only trust, when the roots are not writable either
@@ -76,10 +82,10 @@ class Boundary:
     @cached_property
     def _secret_prefixes(self) -> tuple[str, ...]:
         sockets = os.path.realpath(DATABASE_SOCKETS)
-        return (sockets, *(f"{secret.casefold()}/" for secret in self.secrets))
+        return (sockets, *(f"{folded(secret)}/" for secret in self.secrets))
 
     def can_read(self, path: str) -> bool:
-        if f"{path.casefold()}/".startswith(self._secret_prefixes):
+        if f"{folded(path)}/".startswith(self._secret_prefixes):
             return False
         if path.startswith(_LIVE) and is_within(path, _LIVE):
             return is_within(path, (root for root in self.roots if is_within(root, _LIVE)))
@@ -92,9 +98,7 @@ class Boundary:
             inside = names[names.index(".git") + 1 :]
             if not inside or any(name in GIT_CONTROLS for name in inside):
                 return True
-        return names[-1] == "longarm.toml" or is_within(
-            path.casefold(), map(str.casefold, self.protected)
-        )
+        return names[-1] == "longarm.toml" or is_within(folded(path), map(folded, self.protected))
 
     def make_temporary(self) -> None:
         """Raises OSError unless the folder is ours alone."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hands_daemon.boundary import Boundary, is_within
+from hands_daemon.boundary import Boundary, folded, is_within
 from hands_daemon.plan import Denied
 from hands_daemon.policy import Policy
 from hands_daemon.rules import matching
@@ -73,7 +73,7 @@ class Judge:
         return ""
 
     def _secret(self, verb: str, path: str) -> str:
-        if not self.escalate or is_within(path.casefold(), [self.home.casefold()]):
+        if not self.escalate or is_within(folded(path), [folded(self.home)]):
             raise Denied(f"The device's policy hides {path}. Work without it.")
         return self._beyond(f"It would {verb} {path}, which is among the device's secrets.")
 

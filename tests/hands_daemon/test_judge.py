@@ -83,6 +83,12 @@ async def test_a_search_passes_over_secrets(gateway, workspace):
     assert "notes" in listed.result.text and "hidden" not in listed.result.text
 
 
+async def test_a_secret_is_hidden_under_every_spelling_that_macos_would_open(gateway, workspace):
+    workspace.write_policy('secrets = ["~/clé"]')
+    for name in ("~/CLÉ", "~/cle\u0301"):
+        assert (await gateway.do(read(name))).state == DENIED
+
+
 async def test_an_approved_read_of_a_secret_cannot_be_replayed(gateway, workspace):
     action = read("~/.ssh/id", escalate=True)
     asked = await gateway.do(action)
