@@ -19,6 +19,7 @@ from hands_daemon.status import cautions, lines_of, printable, read_status
 app = typer.Typer(
     help="Lets Longarm work on this machine, within a policy that you set here.",
     add_completion=False,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -33,15 +34,22 @@ _Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 @app.command()
 def pair(
-    token: Annotated[str, typer.Argument(help="From `longarm devices pair NAME`.")],
+    token: Annotated[
+        str, typer.Argument(metavar="TOKEN", help="From `longarm devices pair NAME`.")
+    ],
     root: Annotated[
-        list[Path] | None, typer.Option(help="A folder to work in; the first is the default.")
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR", help="A folder to work in. Repeat it for more; the first is the default."
+        ),
     ] = None,
     trust: Annotated[
-        str | None, typer.Option(help="read-only, workspace (the default) or full.")
+        str | None,
+        typer.Option(metavar="LEVEL", help="read-only, workspace (the default) or full."),
     ] = None,
     approver: Annotated[
-        list[str] | None, typer.Option(help="A public key from `longarm keys new`, to pin.")
+        list[str] | None,
+        typer.Option(metavar="KEY", help="A public key from `longarm keys new`, to pin."),
     ] = None,
 ) -> None:
     """Pair this machine with a server."""

@@ -1,11 +1,13 @@
 """How the daemon is faring: a file that it keeps up to date, and the words a person reads."""
 
 import json
+import os
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hands_daemon.boundary import is_within
 from hands_daemon.failure import HandsError
 from hands_daemon.home import is_occupied, is_paused
 from hands_daemon.identity import load_identity
@@ -78,6 +80,11 @@ def cautions(policy: Policy) -> list[str]:
     sandbox = chosen(policy)
     if fault := sandbox.fault() if sandbox else "the policy turns it off.":
         notes.append(f"With no sandbox, every command asks first: {fault}")
+    if policy.trust == "workspace" and is_within(os.path.realpath(Path.home()), policy.roots):
+        notes.append(
+            "Your whole home folder is in the roots, so the agent may change or delete what is in "
+            "it without asking. To narrow that, name your projects' folders under `roots`."
+        )
     if not policy.approvers:
         notes.append(
             "No approver key is pinned, so the server's word counts as your approval: whoever "

@@ -26,10 +26,16 @@ async def test_pair_says_what_no_pinned_key_means_and_a_second_daemon_exits(gate
     paired = await unpaired.cli("pair", gateway.token(), "--root", unpaired.root)
     assert (paired.returncode, paired.stderr) == (0, "")
     assert "workspace trust" in paired.stdout and "the server's word counts" in paired.stdout
+    assert "home folder" not in paired.stdout
     await unpaired.start()
     second = await unpaired.cli("run")
     assert second.returncode == 1 and "already running" in second.stderr
     assert len(second.stderr.splitlines()) == 1
+
+
+async def test_pair_warns_of_a_line_pasted_in_the_home_folder(gateway, unpaired):
+    paired = await unpaired.cli("pair", gateway.token(), "--root", unpaired.user)
+    assert "whole home folder is in the roots" in paired.stdout
 
 
 @pytest.mark.parametrize("name", ["status", "pause", "resume", "audit", "doctor"])
