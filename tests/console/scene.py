@@ -96,5 +96,6 @@ def views(tasks):
         ("rules", "triggers/rules", "Red builds"),
         ("schedules", "triggers/schedules", "pull requests that wait"),
         ("notes", "triggers/notes", "Releases are built"),
+        ("changes", "triggers/changes", "By the owner"),
         ("health", "health", "Database"),
     ]

@@ -152,3 +152,28 @@ def test_rules_and_schedules_are_changed_in_place(site, page):
     expect(row.locator(".state")).to_have_text("Paused")
     confirm(row, "Remove")
     expect(row).to_be_hidden()
+
+
+def test_a_proposal_is_applied_or_dismissed_and_a_change_is_undone(site, page):
+    def notes():
+        return {note["name"] for note in site.stack.items("/v1/notes")}
+
+    session = site.stack.post("/v1/sessions")["id"]
+    for name in ("Wanted", "Unwanted"):
+        site.sql(
+            f"INSERT INTO proposals VALUES ('prp_{name}', '{session}', 'main', 'note', '{name}',"
+            """ NULL, '{"text": "Trust\\u202e it."}')"""
+        )
+    go(page, "triggers/changes")
+    wanted, unwanted = (
+        page.get_by_role("listitem").filter(has_text=f"“{name}”") for name in ("Wanted", "Unwanted")
+    )
+    expect(wanted).to_contain_text("Trust<U+202E> it.")
+    press(unwanted, "Dismiss")
+    expect(unwanted).to_be_hidden()
+    press(wanted, "Apply")
+    expect(page.get_by_text("Proposed by the watchdog")).to_be_hidden()
+    assert notes() & {"Wanted", "Unwanted"} == {"Wanted"}
+    press(wanted, "Undo")
+    expect(wanted).to_have_count(2)
+    assert "Wanted" not in notes()

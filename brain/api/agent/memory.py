@@ -2,16 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Query
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from brain import agent_schemas as schemas
-from brain.api.context import After, Api, Limit, Newest, Reader, User
+from brain.api.context import After, Api, Limit, Newest, Reader, User, create_once
 from brain.failure import Failure
 from brain.router import memory
 from brain.schemas import Page
 from session_store.agent import memory as stored
 from session_store.agent import routers, triggers
 from session_store.agent.memory import Entry, Kind
+from session_store.database import Tx
 from session_store.errors import NotFound
 
 OWNER = "owner"
@@ -116,6 +117,9 @@ async def list_changes(
     return Page(items=[schemas.Change.model_validate(change) for change in found])
 
 
-@router.post("/changes/{id}/undo")
-async def undo_change(api: User, id: str) -> schemas.Change:
-    return schemas.Change.model_validate(await api.db.transact(memory.undo, id, OWNER))
+@router.post("/changes/{id}/undo", response_model=schemas.Change)
+async def undo_change(api: User, request: Request, id: str) -> Response:
+    async def undo(tx: Tx) -> schemas.Change:
+        return schemas.Change.model_validate(await memory.undo(tx, id, OWNER))
+
+    return await create_once(api, request, 200, undo)

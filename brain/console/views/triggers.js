@@ -8,6 +8,7 @@ import { to } from "../lib/route.js";
 import { Empty, Facts, Fold, Loaded, Page, Time, useLimit } from "../parts/layout.js";
 import { State } from "../parts/state.js";
 import { Output } from "../parts/text.js";
+import { Changes } from "./changes.js";
 import { Notes, Rules } from "./memory.js";
 import { Schedules } from "./schedules.js";
 
@@ -16,6 +17,7 @@ const TABS = new Map([
   ["rules", ["Rules", Rules]],
   ["schedules", ["Schedules", Schedules]],
   ["notes", ["Notes", Notes]],
+  ["changes", ["Changes", Changes]],
 ]);
 const OUTCOMES = {
   started: ["done", "Started a task"],

@@ -1,0 +1,73 @@
+// Changes to rules and notes: those that the watchdog proposes, and those that have been made.
+
+import { list, path, post, write } from "../lib/api.js";
+import { html } from "../lib/dom.js";
+import { capital, dotted } from "../lib/format.js";
+import { usePoll } from "../lib/poll.js";
+import { to } from "../lib/route.js";
+import { Button } from "../parts/controls.js";
+import { Empty, Loaded, Section, Time, useLimit } from "../parts/layout.js";
+import { Diff, Exact } from "../parts/text.js";
+
+export function Changes() {
+  const [limit, earlier] = useLimit();
+  const proposals = usePoll(() => list("watchdog/proposals")).data ?? [];
+  const made = usePoll(() => list("changes", { newest: true, limit }), [limit]);
+  return html`
+    ${
+      proposals.length > 0 &&
+      html`<${Section} title="Proposed by the watchdog">
+      <p class="faint">It had read other people's text, so these wait for your word.</p>
+      <ul class="rows">${proposals.map((one) => html`<${Proposal} key=${one.id} of=${one} />`)}</ul>
+    <//>`
+    }
+    <${Section} title="Changes to rules and notes">
+      <${Loaded} poll=${made}>
+        ${(changes) =>
+          changes.length === 0
+            ? html`<${Empty} title="No changes yet">
+                Whoever changes a rule or a note, you can see it here and undo it.
+              <//>`
+            : html`<ul class="rows">
+                  ${changes.toReversed().map((one, index, all) =>
+                    html`<${Made} key=${one.id} of=${one}
+                      isLatest=${all.findIndex((other) => isSame(one, other)) === index} />`)}
+                </ul>
+                ${earlier(changes.length)}`}
+      <//>
+    <//>
+  `;
+}
+
+const isSame = (a, b) => a.router === b.router && a.kind === b.kind && a.name === b.name;
+
+const Proposal = ({ of }) =>
+  html`<${Change} of=${of} by=${html`<a href=${to`sessions/${of.session}`}>Its session</a>`}>
+    <${Button} class="quiet" action=${() => write("DELETE", path`watchdog/proposals/${of.id}`)}>
+      Dismiss
+    <//>
+    <${Button} action=${() => post(path`watchdog/proposals/${of.id}/apply`)}>Apply<//>
+  <//>`;
+
+/** The server undoes only the latest change to a rule or a note. */
+const Made = ({ of, isLatest }) =>
+  html`<${Change} of=${of} by="By the ${of.author}">
+    ${isLatest &&
+    html`<${Button} class="quiet" action=${() => post(path`changes/${of.id}/undo`)}>Undo<//>`}
+  <//>`;
+
+const Change = ({ of: { router, kind, name, before, after, created_at: at }, by, children }) =>
+  html`<li class="stack tight">
+    <h3>${dotted(`${capital(kind)} “${name}”`, router !== "main" && `Router ${router}`)}</h3>
+    <${Diff} before=${lines(before)} after=${lines(after)} as=${Exact} />
+    <div class="row byline">
+      <span class="grow">${by} · <${Time} at=${at} /></span>
+      ${children}
+    </div>
+  </li>`;
+
+const lines = (entry) =>
+  entry &&
+  [entry.text, !entry.enabled && "(turned off)", entry.observe && "(only observes)"]
+    .filter(Boolean)
+    .join("\n");
