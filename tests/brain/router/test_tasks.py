@@ -137,15 +137,19 @@ async def test_code_and_magentic_tasks_report_too(launch):
 
 
 async def test_speculative_work_wakes_the_router_only_with_a_finding(launch):
-    it = await launch(agent(obeying, routing(lambda card: start(card, silent=True))))
+    go, router = threading.Event(), routing(lambda card: start(card, silent=True))
+    it = await launch(agent(lambda request: go.wait(30) and obeying(request), router))
     await it.say(order("report", state="dropped", summary="Nothing.", caveats=["unsure"]))
+    [main] = await it.items("routers")
+    await it.until(  # a Router that is still in its turn would read the report
+        f"sessions/{main['session']}/events", lambda got: "turn.ended" in {e["type"] for e in got}
+    )
+    go.set()
     await it.states("dropped")
     await it.at_rest()
     assert len(it.to_router()) == 2 and not await it.items("replies")
 
-    it.model.script = agent(
-        lambda _: done("A real bug."), routing(lambda card: start(card, silent=True))
-    )
+    it.model.script = agent(lambda _: done("A real bug."), router)
     await it.say("is it broken?", "other")
     assert await it.replies() == ["A real bug."]
 
