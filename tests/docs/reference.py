@@ -35,19 +35,23 @@ def first_paragraph(text):
 
 
 def commands(name, command):
-    if hasattr(command, "list_commands"):
-        for inner in command.list_commands(None):
-            yield from commands(f"{name} {inner}", command.get_command(None, inner))
-        return
+    is_group = hasattr(command, "list_commands")
+    if not is_group or (command.params and " " in name):
+        yield usage(name, command)
+    for inner in command.list_commands(None) if is_group else ():
+        yield from commands(f"{name} {inner}", command.get_command(None, inner))
+
+
+def usage(name, command):
     words = [name]
     for parameter in command.params:
         if parameter.param_type_name == "argument":
             word = parameter.name.rstrip("_").upper()
         else:
-            names = parameter.secondary_opts if parameter.default is True else parameter.opts
-            word = max(names or parameter.opts, key=len) + ("" if parameter.is_flag else " …")
+            names = [max(parameter.opts, key=len), *parameter.secondary_opts]
+            word = " / ".join(names) + ("" if parameter.is_flag else " …")
         words.append(word if parameter.required else f"[{word}]")
-    yield f"`{' '.join(words)}`", first_paragraph(command.help)
+    return f"`{' '.join(words)}`", first_paragraph(command.help)
 
 
 def settings(model, prefix):

@@ -7,6 +7,10 @@ import tomllib
 
 import pytest
 
+from brain.plugins import Registry
+from brain.services import Services
+from brain.settings import Settings, load_settings
+from hands_daemon import policy_file
 from tests.docs.reference import PATH
 
 ROOT = PATH.parents[1]
@@ -48,11 +52,27 @@ def test_every_command_shown_exists_with_its_options(page):
 
 
 @each_page
-def test_every_toml_example_parses_and_every_python_example_compiles(page):
+def test_every_example_of_settings_or_of_a_policy_is_accepted(page, tmp_path, monkeypatch):
     for text in blocks(page, "toml"):
-        assert tomllib.loads(text)
-    for text in blocks(page, "python"):
-        assert compile(text, str(page), "exec", 0x2000)  # allows a top-level await
+        values = tomllib.loads(text)
+        if "trust" in values or "\ncommand = " in text:
+            roots = "" if "roots" in values else f'roots = ["{tmp_path}"]\n'
+            assert policy_file.parse(roots + text, tmp_path).mcp.keys() == values["mcp"].keys()
+        elif "project" not in values:
+            (tmp_path / "example.toml").write_text(text)
+            monkeypatch.setenv("LONGARM_CONFIG", str(tmp_path / "example.toml"))
+            assert load_settings().model_fields_set >= values.keys()
+
+
+@pytest.mark.parametrize("page", ["plugins.md", "channels.md"])
+def test_the_example_plugins_register(page):
+    [example] = blocks(ROOT / "docs" / page, "python")
+    registry, names = Registry(Services(Settings(), None, None, None)), {}
+
+    exec(example, names)
+    names["register"](registry)
+
+    assert [*registry.tools, *registry.channels] in (["count_words"], ["pager"])
 
 
 def test_the_client_example_runs(stack):
