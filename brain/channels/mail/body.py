@@ -1,25 +1,14 @@
 """What a message says: its text without the quoted history, and a list of its attachments."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from email.message import MIMEPart
 
+import webencodings
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
 MAX_HTML_CHARACTERS = 250_000
-# Mail programs write the wider charset under the narrower one's name.
-_WRITTEN_AS = {
-    "ascii": "utf-8",
-    "big5": "cp950",
-    "euc_kr": "cp949",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "iso8859-1": "cp1252",
-    "shift_jis": "cp932",
-}
-_ALIASES = {"iso-8859-8-i": "iso-8859-8", "windows-874": "cp874", "x-gbk": "gbk", "x-sjis": "sjis"}
 
 _FORWARD = re.compile(r"\s*(fwd?|wg|tr|转发|轉寄|전달)\s*[:：]", re.I)
 _ORIGINAL = re.compile(
@@ -41,12 +30,9 @@ def body_text(message: MIMEPart, subject: str, is_reply: bool) -> str:
 
 
 def _text(part: MIMEPart) -> str:
-    label = part.get_content_charset("ascii")
-    try:
-        codec = codecs.lookup(_ALIASES.get(label, label)).name
-    except LookupError:
-        codec = "utf-8"
-    text = _bytes(part).decode(_WRITTEN_AS.get(codec, codec), "replace").removeprefix("\ufeff")
+    # As in a browser, a label means the wider charset that programs write under it.
+    label = part.get_content_charset("utf-8").replace("us-ascii", "utf-8")
+    text, _ = webencodings.decode(_bytes(part), webencodings.lookup(label) or webencodings.UTF8)
     if part.get_content_subtype() == "html":
         cut = "\n[The rest was too long to read.]" if len(text) > MAX_HTML_CHARACTERS else ""
         text = _text_of_html(text[:MAX_HTML_CHARACTERS]) + cut

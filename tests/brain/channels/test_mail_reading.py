@@ -36,6 +36,9 @@ def body_of(text, **headers):
         ("こんにちは", "iso-2022-jp", "iso-2022-jp"),
         ("naïve", "us-ascii", "utf-8"),
         ("naïve", "unknown-8bit", "utf-8"),
+        ("①髙", "x-sjis", "cp932"),
+        ("สวัสดี", "windows-874", "cp874"),
+        ("naïve", "hex", "utf-8"),
     ],
 )
 def test_a_body_is_read_in_the_charset_that_mail_programs_mean(text, declared, written):
