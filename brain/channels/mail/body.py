@@ -40,7 +40,8 @@ def _text(part: MIMEPart) -> str:
 
 
 def _text_of_html(html: str) -> str:
-    page = BeautifulSoup(html, "html.parser")
+    # A browser takes Word's `<![if …]>` for a comment. This parser does so only with the space.
+    page = BeautifulSoup(html.replace("<![", "<! ["), "html.parser")
     for unseen in page(["img", "script", "style", "title"]):
         unseen.extract()
     converter = MarkdownConverter(escape_asterisks=False, escape_underscores=False)

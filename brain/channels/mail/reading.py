@@ -45,8 +45,10 @@ def read(settings: Email, raw: bytes) -> Incoming:
         return _event(settings, message, hashlib.sha256(raw).hexdigest())
     except RecursionError:
         raise ValueError("the message's parts or its HTML are nested too deeply") from None
-    except (AttributeError, LookupError, TypeError) as error:  # the parser's, on a broken header
-        raise ValueError("a header of the message cannot be parsed") from error
+    except ValueError:
+        raise
+    except Exception as error:  # the parsers raise all kinds, and one message must block no other
+        raise ValueError("a header or a part of the message cannot be parsed") from error
 
 
 def _event(settings: Email, message: EmailMessage, content_hash: str) -> Incoming:

@@ -66,6 +66,18 @@ def test_html_becomes_text_and_attachments_are_listed():
 
 
 @pytest.mark.parametrize(
+    "html",
+    [
+        "<p><![if !supportLists]>1. <![endif]>Build</p><!--[if mso]>unseen<![endif]-->",
+        "<![ unknown ]>1. Build",
+        "<![unknown[ x ]]>1. Build",
+    ],
+)
+def test_marked_sections_in_html_are_comments(html):
+    assert body_of(html, Content_Type="text/html") == "1. Build"
+
+
+@pytest.mark.parametrize(
     "history",
     [
         "On Mon, 2 Mar 2026, Agent <agent@example.org> wrote:\n> old\n>\n> older\n",
