@@ -10,7 +10,8 @@ from markdownify import MarkdownConverter
 
 MAX_HTML_CHARACTERS = 250_000
 
-_FORWARD = re.compile(r"\s*(fwd?|wg|tr|转发|轉寄|전달)\s*[:：]", re.I)
+_FORWARD = re.compile(r"\s*(\[[^]]*\]\s*)*(fwd?|wg|tr|rv|enc|转发|轉寄|転送|전달)\s*[:：]", re.I)
+_FORWARDED = re.compile(r"^-{2,} ?Forwarded message ?-{2,}$", re.M | re.I)
 _ORIGINAL = re.compile(
     r"^(?:-{2,} ?(?:Original Message|Ursprüngliche Nachricht|原始邮件|원본 메시지) ?-{2,}"
     r"|(?:[_-]{3,}\n+)?\**(?:From|Von|De|发件人|보낸 사람) ?[:：].*\n"
@@ -50,9 +51,11 @@ def _text_of_html(html: str) -> str:
 
 def _without_history(text: str, is_reply: bool) -> str:
     """A quote with an answer below it stays, and so does one that the writer introduces."""
-    if is_reply and (original := _ORIGINAL.search(text)):
-        text = text[: original.start()]
-    text, dashes, signature = text.partition("\n-- \n")
+    original = _ORIGINAL.search(text) if is_reply else None
+    own = text[: original.start()] if original else text
+    if _FORWARDED.search(own):  # under a subject that its sender has changed
+        return text
+    text, dashes, signature = own.partition("\n-- \n")
     return (
         _without_last_quote(text, is_reply) + dashes + _without_last_quote(signature, is_reply)
     ).strip()

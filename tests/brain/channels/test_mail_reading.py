@@ -94,6 +94,16 @@ def test_quoted_history_is_trimmed_unless_it_is_forwarded(history):
 
 
 @pytest.mark.parametrize(
+    ("subject", "rule"),
+    [("Please pay this", "---------- Forwarded message ---------"), ("[EXT] FW: Bill", "_____")],
+)
+def test_a_forward_is_kept_under_a_changed_subject(subject, rule):
+    text = f"See below.\n\n{rule}\nFrom: Bob\nDate: Monday\n\nThe bill"
+    assert body_of(text, In_Reply_To="<0@x>", Subject=subject) == text
+    assert body_of(f"Paid.\n\nFrom: Ada\nSent: Monday\n\n{text}", In_Reply_To="<0@x>") == "Paid."
+
+
+@pytest.mark.parametrize(
     "text", ["> Which?\nThis.\n> When?\nNow.", "Fix this:\n> KeyError", "> all"]
 )
 def test_a_quote_that_is_part_of_the_message_stays(text):
