@@ -37,7 +37,21 @@ def _text(part: MIMEPart) -> str:
     if part.get_content_subtype() == "html":
         cut = "\n[The rest was too long to read.]" if len(text) > MAX_HTML_CHARACTERS else ""
         text = _text_of_html(text[:MAX_HTML_CHARACTERS]) + cut
+    elif str(part.get_param("format")).lower() == "flowed":
+        text = _unflowed(text, str(part.get_param("delsp")).lower() == "yes")
     return "\n".join(text.splitlines())
+
+
+def _unflowed(text: str, added_spaces: bool) -> str:
+    """Joins the lines that the mail program wrapped (RFC 3676), outside quotes."""
+    pieces, is_open = [], False
+    for line in text.splitlines():
+        apart = line.startswith(">") or line == "-- "
+        pieces.append("" if is_open and not apart else "\n")
+        line = line.removeprefix(" ")
+        is_open = line.endswith(" ") and not apart
+        pieces.append(line[:-1] if is_open and added_spaces else line)
+    return "".join(pieces[1:])
 
 
 def _text_of_html(html: str) -> str:

@@ -53,6 +53,18 @@ def test_a_saved_message_reads_as_the_one_on_the_wire():
         assert read(SETTINGS, saved) == read(SETTINGS, wire)
 
 
+@pytest.mark.parametrize(
+    ("delsp", "written", "text"),
+    [
+        ("no", "Run make \r\nclean\r\n  indented", "Run make clean\n indented"),
+        ("yes", "See  \r\nhttps://a.exam \r\nple", "See https://a.example"),
+        ("no", "Which? \r\n> a \r\n> b\r\nB.\r\n-- \r\nAda", "Which? \n> a \n> b\nB.\n-- \nAda"),
+    ],
+)
+def test_lines_that_the_mail_program_wrapped_are_joined(delsp, written, text):
+    assert body_of(written, Content_Type=f"text/plain; format=flowed; delsp={delsp}") == text
+
+
 def test_html_becomes_text_and_attachments_are_listed():
     message = EmailMessage()
     message["From"] = "ada@example.org"
