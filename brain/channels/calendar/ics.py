@@ -97,6 +97,8 @@ def _check(event: Any) -> None:
         raise ValueError(f"its time zone {named} is unknown")
     if any(_TOO_OFTEN & set(rule.get("FREQ", ())) for rule in event.rrules):
         raise ValueError("it recurs more often than hourly")
+    if any(step < 1 for rule in event.rrules for step in rule.get("INTERVAL", ())):
+        raise ValueError("its INTERVAL is below 1")  # the library would never finish
     if any(alarm.repeat > MAX_REPEATS for alarm in event.walk("VALARM")):
         raise ValueError(f"an alarm repeats over {MAX_REPEATS} times")
 

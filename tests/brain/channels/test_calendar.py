@@ -86,6 +86,7 @@ def test_alarms_ring_when_the_calendar_means(one, expected):
     [
         (["DTSTART;TZID=Mars/Base:20260401T090000"], "Mars/Base is unknown"),
         ([AT_NINE, "RRULE:FREQ=SECONDLY"], "more often than hourly"),
+        ([AT_NINE, "RRULE:FREQ=DAILY;INTERVAL=0"], "INTERVAL"),
         ([AT_NINE, "RRULE:FREQ=SOMETIMES"], "Sync"),
         (["DTSTART:tomorrow"], "Sync"),
         ([], "DTSTART"),
