@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from typing import Any
 
 import recurring_ical_events
 from icalendar import Calendar, Event
+from icalendar.timezone import tzp
 
 MAX_REPEATS = 100
 _TOO_OFTEN = {"SECONDLY", "MINUTELY"}
+_PARSING = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,9 @@ def occurrences(
     ics = b"\r\n".join(line.rstrip() for line in unfolded.strip().splitlines())
     if ics[:15].upper() != b"BEGIN:VCALENDAR":
         raise ValueError("it does not start with BEGIN:VCALENDAR in UTF-8")
-    calendars = Calendar.from_ical(ics, multiple=True)
+    with _PARSING:
+        tzp.use_default()  # forgets the zones of other files, which may have the same names
+        calendars = Calendar.from_ical(ics, multiple=True)
     if not calendars:
         raise ValueError("it ends before END:VCALENDAR")
     found, faults = [], {}

@@ -97,6 +97,14 @@ def test_a_broken_event_is_named_and_silences_no_other(lines, why):
     assert [one.id for one in found] == ["1"] and why in unread["bad"]
 
 
+def test_a_file_is_read_with_its_own_definition_of_a_zone():
+    for offset, expected in (("+0100", "04-01 07:50"), ("+0800", "04-01 00:50")):
+        rule = ["DTSTART:16010101T000000", f"TZOFFSETFROM:{offset}", f"TZOFFSETTO:{offset}"]
+        zone = ["TZID:Customized Time Zone", "BEGIN:STANDARD", *rule, "END:STANDARD"]
+        one = event("DTSTART;TZID=Customized Time Zone:20260401T090000")
+        assert alarms(ics(["BEGIN:VTIMEZONE", *zone, "END:VTIMEZONE"], one)) == [expected]
+
+
 async def test_each_alarm_rings_once_and_those_missed_collapse():
     calendar = ics(event(AT_NINE, "DURATION:PT1H", alarms=[":-P2D", ":-PT1H", ":-PT30M", ":-PT5M"]))
     feed, late, too_late = Feed(), Feed(), Feed()
