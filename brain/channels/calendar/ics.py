@@ -87,7 +87,7 @@ def _expanded(
             end=ends.astimezone(UTC),
             all_day=not isinstance(event.start, datetime),
             alarms=tuple(sorted({alarm.astimezone(UTC) for alarm in alarms})),
-            organiser=str(event.get("ORGANIZER", "")).lower().removeprefix("mailto:"),
+            organiser=_organiser(event),
             location=str(event.get("LOCATION", "")),
             description=str(event.get("DESCRIPTION", "")),
         )
@@ -106,6 +106,14 @@ def _check(event: Any) -> None:
         raise ValueError("its INTERVAL is below 1")  # the library would never finish
     if any(alarm.repeat > MAX_REPEATS for alarm in event.walk("VALARM")):
         raise ValueError(f"an alarm repeats over {MAX_REPEATS} times")
+
+
+def _organiser(event: Any) -> str:
+    """iCloud writes a path there, and the address beside it."""
+    named = event.get("ORGANIZER", "")
+    if not str(named).lower().startswith("mailto:"):
+        named = getattr(named, "params", {}).get("EMAIL") or named
+    return str(named).lower().removeprefix("mailto:")
 
 
 def _moment(value: date, zone: tzinfo) -> datetime:

@@ -138,6 +138,12 @@ async def test_a_strangers_invitation_is_no_instruction():
     assert [one.trust for one in feed.events.values()] == ["allowed", "unproven"]
 
 
+def test_an_organiser_that_is_a_path_is_known_by_its_address():
+    for value, expected in (("/a1/principal/", "ada"), ("mailto:eve@example.org", "eve")):
+        [one], _ = expanded(ics(event(AT_NINE, f"ORGANIZER;EMAIL=Ada@example.org:{value}")))
+        assert one.organiser == f"{expected}@example.org"
+
+
 class Host(StandIn):
     def answer(self, request, body):
         if request.headers.get("If-None-Match") == "1":
