@@ -86,6 +86,8 @@ def _plain(text: str) -> str:
         target, label = match[1], match[2]
         if target.startswith(("@", "#", "!")):
             return target[0].replace("!", "@") + (label or target[1:]).lstrip("@")
-        return f"{label} ({target})" if label and label not in target else label or target
+        if label and label in (target, re.sub("^(https?://|mailto:|tel:)", "", target)):
+            return label  # Slack made the link, from what was typed
+        return f"{label} ({target})" if label else target
 
     return re.sub("&(amp|lt|gt);", lambda match: unescape(match[0]), _MARKUP.sub(readable, text))

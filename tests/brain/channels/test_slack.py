@@ -51,6 +51,11 @@ async def test_a_mention_is_the_same_event_under_both_its_names(hear):
     assert event.trust == "allowed" and event.can_approve and not event.only_subscribers
 
 
+async def test_a_link_keeps_its_address_unless_slack_made_it(hear):
+    [event] = await hear("<https://a.example/pull/12|12> on <http://b.example|b.example>", "D1")
+    assert event.text == "12 (https://a.example/pull/12) on b.example"
+
+
 async def test_each_direct_message_is_a_thread_that_a_reply_continues(hear):
     [first], [second] = await hear("one", "D1", ts="1.1"), await hear("two", "D1", ts="1.2")
     [answer] = await hear("more", "D1", thread_ts="1.1")
