@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from pydantic import BaseModel, Json
+from pydantic import BaseModel, Json, model_validator
 
 from brain.channel import Incoming
 from brain.channels.connector import ECHO
@@ -54,6 +54,13 @@ class Message(BaseModel):
     message_type: str
     content: Json[dict[str, Any]]
     mentions: list[Mention] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_placeholder(cls, given: Any) -> Any:
+        """The content of forwarded messages is a fixed sentence, and no JSON."""
+        forwarded = isinstance(given, dict) and given.get("message_type") == "merge_forward"
+        return given | {"content": "{}"} if forwarded else given
 
 
 class Post(BaseModel):

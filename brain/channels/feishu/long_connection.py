@@ -83,7 +83,7 @@ class LongConnection(Connection):
 
 def _said(item: Any, chat_type: str) -> events.Said | None:
     """History gives a message in another shape than an event does."""
-    if item.get("deleted") or item["msg_type"] in ("system", "merge_forward"):
+    if item.get("deleted") or item["msg_type"] == "system":
         return None
     mentions = [one | {"id": {"open_id": one["id"]}} for one in item.get("mentions") or ()]
     message = item | {

@@ -65,6 +65,12 @@ async def test_a_rich_post_becomes_text(hear):
     assert (await hear({"file_name": "a.pdf"}, "file"))[0].text == "[file a.pdf]"
 
 
+async def test_forwarded_messages_are_named_by_their_kind(app, feishu):
+    event = feishu.event({}, "merge_forward")
+    event["event"]["message"]["content"] = "Merged and Forwarded Message"
+    assert (await received(app, feishu.delivery(event)))[0].text == "[merge_forward]"
+
+
 async def test_a_reply_pings_nobody_and_is_safe_to_repeat_for_an_hour(app, feishu, hear):
     [event] = await hear({"text": "@_user_1"}, chat_type="group", mentions=[US])
     answer = reply(event, '好 <at user_id="all"></at>')
