@@ -121,11 +121,12 @@ class GitHubChannel(Connector):
         }
 
     async def _posted(self, reply: Outgoing) -> set[str]:
-        """The first lines of our own recent comments there."""
+        """The first lines of our own recent comments, of both kinds: the thread's address may
+        have changed from one to the other since the last try."""
         repo, number = self._place(reply)
-        kind = "pulls" if reply.address.get("comment") else "issues"
         since = f"{reply.created_at - CLOCK_SKEW:%Y-%m-%dT%H:%M:%SZ}"
-        listed = await self._api.every(f"/repos/{repo}/{kind}/{number}/comments", since=since)
+        listed = await self._api.every(f"/repos/{repo}/issues/{number}/comments", since=since)
+        listed += await self._api.every(f"/repos/{repo}/pulls/comments", since=since)
         return {
             (comment.body or "").partition("\n")[0].strip()
             for comment in map(Comment.model_validate, listed)

@@ -112,6 +112,8 @@ class GitHub(StandIn):
         if len(body["body"]) > 65536:
             return web.json_response({"message": "Body is too long"}, status=422)
         made = self.item("longarm", number=7, html_url="https://github.example/7", path=path) | body
+        if path.endswith("/replies"):
+            self.lists["pulls/comments"].insert(0, made | {"pull_request_url": "/pulls/7"})
         self.lists["pulls/7/comments" if path.endswith("/replies") else path].append(made)
         return web.json_response(made, status=201)
 

@@ -176,6 +176,13 @@ async def test_a_review_comment_is_answered_under_its_first_comment(hub, github)
     assert await hub.was_sent(reply(event))
 
 
+async def test_a_comment_is_found_though_its_thread_has_been_readdressed(hub, asked):
+    in_review = asked.model_copy(update={"address": asked.address | {"comment": 42}})
+    for key, first, then in (("rpl_1", asked, in_review), ("rpl_2", in_review, asked)):
+        await hub.send(reply(first, key=key))
+        assert await hub.was_sent(reply(then, key=key))
+
+
 async def test_each_kind_of_rate_limit_says_how_long_to_wait(hub, github, asked):
     spent = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(int(time.time()) + 3000)}
     github.mishaps["POST", COMMENTS] = [
