@@ -76,7 +76,10 @@ class Channel:
     """
 
     def address(self, target: str) -> Json:
-        """Where to send on a thread that a person named, and nothing came in on. Raises Refused."""
+        """Where to send on a thread that has no address, which a model may have named.
+
+        Raises Refused, and replies there then go to the owner's home thread.
+        """
         return {}
 
     async def send(self, reply: Outgoing) -> None:

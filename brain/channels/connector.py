@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from brain.channel import Channel, Incoming, Refused
+from brain.channel import Channel, Incoming
 from brain.plugins import Registry, Tool
 from session_store.values import Json
 
@@ -70,10 +70,6 @@ class Connector(Channel):
 
     def tools(self, registry: Registry) -> Sequence[Tool[Any]]:
         return ()
-
-    def address(self, target: str) -> Json:
-        """For a thread on which nothing has come in. A model may have named it. Raises Refused."""
-        raise Refused(f"The channel {self.name} cannot send.")
 
     def operators_address(self, target: str) -> Json:
         """For a target in the settings, which need not keep to the limits on a model's."""

@@ -90,7 +90,8 @@ async def _reply(tx: Tx, registry: Registry, router: Router, said: Reply, state:
     # Passing on a report is no answer to a trigger that came in beside it.
     if ids and not any(report.owed for report in answered):
         await triggers.decide(tx, ids, "answered", f"Answered in {id_}.")
-    return Answer(f"Sent as {id_}{', with the caveats' if text != said.text else ''}.")
+    where = f" on {to.id}" if to.id != thread.id and not router.strangers else ""
+    return Answer(f"Sent as {id_}{where}{', with the caveats' if text != said.text else ''}.")
 
 
 def _shortenings(state: State) -> int:

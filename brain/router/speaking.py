@@ -52,7 +52,7 @@ async def thread_named(tx: Tx, registry: Registry, id_: str) -> Thread:
     outside = name and channel in (API, *registry.channels)
     thread = Thread.of(channel, name) if outside else Thread.of(API, id_)
     if thread.channel != API:
-        with suppress(Refused):  # it can still be listened to; a reply fails with the reason
+        with suppress(Refused):  # it can still be listened to
             thread = replace(thread, address=registry.channels[channel].address(name))
     await threads.keep(tx, [thread])
     return thread
@@ -68,7 +68,19 @@ async def destination(tx: Tx, registry: Registry, thread: Thread) -> Thread:
     """Where a reply on this thread is sent."""
     if thread.channel == SCHEDULE and thread.address:
         thread = await thread_named(tx, registry, thread.address["thread"])
-    return thread if style_of(registry, thread.channel) else await home(tx, registry)
+    return thread if _takes_replies(registry, thread) else await home(tx, registry)
+
+
+def _takes_replies(registry: Registry, thread: Thread) -> bool:
+    """Even a channel that can send may have threads that take none, such as a branch's CI."""
+    if not style_of(registry, thread.channel):
+        return False
+    if thread.channel != API and not thread.address:
+        try:
+            registry.channels[thread.channel].address(thread.name)
+        except Refused:
+            return False
+    return True
 
 
 async def is_capped(tx: Tx, registry: Registry, thread: Thread) -> bool:

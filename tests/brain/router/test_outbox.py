@@ -109,6 +109,20 @@ async def test_a_channel_that_cannot_send_is_answered_in_the_owners_chat(launch)
     assert (reply["channel"], reply["thread"]) == ("api", "longarm")
 
 
+async def test_a_thread_that_takes_no_reply_is_answered_in_the_owners_chat(launch):
+    def address(target):
+        raise Refused("A branch takes no comment.")
+
+    it = await launch(answering("The build is red."))
+    it.radio().address = address
+    await it.hear("CI failure", "main")
+    await it.replies()
+    await it.hear("CI failure", "pull", address={"number": 7})
+
+    await it.replies(2)
+    assert [reply["thread"] for reply in await it.items("replies")] == ["longarm", "radio:pull"]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
