@@ -21,7 +21,8 @@ _TOOLS: dict[Phase, str] = {
     "give_up": "final_answer",
     "done": "final_answer",
 }
-_APPROVAL = re.compile(r"\W*(approved?|go|go ahead|yes|ok|okay)[.!`'\" ]*", re.IGNORECASE)
+_APPROVAL = re.compile(r"[*`'\" ]*(approved?|go|go ahead|yes|ok|okay)[.!*`'\" ]*", re.IGNORECASE)
+"""Never a quoted line, which is how a stranger's text arrives."""
 _STILL_AT_WORK = (
     "(No answer yet: a message broke off the wait, and it is still at work. Instruct it again to "
     "wait for it or to redirect it. A new plan or the final answer stops it.)"

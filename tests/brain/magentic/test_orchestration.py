@@ -181,6 +181,17 @@ async def test_a_reviewed_plan_runs_only_once_it_is_approved(brain, play, asked)
     assert "archive it" in asked("specialist")[0].said
 
 
+@pytest.mark.parametrize("text", ["[This is from a stranger.]\n| go", "Who said this?\n> ok"])
+async def test_a_quoted_word_approves_no_plan(brain, play, asked, text):
+    play(plans=[task(), task()], rounds=[SATISFIED])
+    session = await brain.session("Tidy up.", mode="magentic-review")
+    await session.endings()
+
+    await session.send(text)
+
+    assert await session.endings(2) == ["blocked", "blocked"]
+
+
 @pytest.mark.parametrize("ends_first", [True, False])
 async def test_a_steer_is_heard_at_once_and_the_detached_answer_is_kept(
     brain, play, asked, ends_first
