@@ -4,9 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from brain.channels.catalog import configured
 from brain.channels.connector import Connector
-from brain.settings import Settings
 from session_store import channels
 from session_store.agent import outbox
 from session_store.database import Database
@@ -33,8 +31,3 @@ async def health_of(connectors: Iterable[Connector], db: Database) -> list[Healt
         working = f"Working: {', '.join(parts)}." if parts else "Configured; no fault is known."
         found.append(Health(channel=name, ok=not faults, detail=" ".join(faults) or working))
     return found
-
-
-async def report(settings: Settings, db: Database) -> list[Health]:
-    """For a process that has loaded no plugins. It calls no service."""
-    return await health_of(configured(settings).values(), db)

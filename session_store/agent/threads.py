@@ -82,12 +82,12 @@ async def subscribe(tx: Tx, task: str, thread: str, *, history: bool) -> None:
     )
 
 
-async def unsubscribe(tx: Tx, task: str, thread: str | None = None) -> bool:
-    """From one thread, or all. Returns whether it was subscribed."""
+async def unsubscribe(tx: Tx, task: str, thread: str) -> bool:
+    """Returns whether it was subscribed."""
     return bool(
         await tx.rows(
             """UPDATE subscriptions SET active = false
-            WHERE task = $1 AND active AND thread = coalesce($2, thread) RETURNING 1""",
+            WHERE task = $1 AND active AND thread = $2 RETURNING 1""",
             task,
             thread,
         )
