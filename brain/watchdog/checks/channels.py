@@ -1,14 +1,21 @@
 """Checks on the ways in and out, from what they last recorded. No service is called."""
 
+from fnmatch import fnmatchcase
+
 from brain.channels.catalog import configured
+from brain.channels.connector import Connector
 from brain.channels.health import health_of
+from brain.settings.router import RouterSettings
 from brain.watchdog.checks.site import Remark, Site, span
 from session_store.agent import outbox as replies
+from session_store.agent.incoming import API, SCHEDULE
 from session_store.oversight import health
 
 
 async def channels(site: Site) -> list[Remark]:
-    connectors, remarks = configured(site.settings), []
+    own, remarks = configured(site.settings), []
+    installed = site.registry.channels if site.registry else {}
+    connectors = {name: one for name, one in installed.items() if isinstance(one, Connector)} | own
     for each in await health_of(connectors.values(), site.db):
         detail = f"{each.channel}: {each.detail}"
         if each.ok:
@@ -17,15 +24,31 @@ async def channels(site: Site) -> list[Remark]:
             remarks.append(Remark("warning", detail, subject=each.channel))
         else:
             remarks.append(Remark("fault", detail, subject=each.channel))
-    from_plugins = site.registry.channels.keys() - connectors.keys() if site.registry else ()
     for trouble in await site.db.run(replies.troubles):
-        if trouble.channel in from_plugins:
+        if trouble.channel in installed.keys() - connectors.keys():
             detail = f"{trouble.channel}: sending: {trouble.error}"
             remarks.append(Remark("fault", detail, subject=trouble.channel))
-    if (to := site.settings.watchdog.alert_to) and to.partition(":")[0] not in connectors:
+    if (to := site.settings.watchdog.alert_to) and to.partition(":")[0] not in own:
         fix = "Set that channel up, or correct LONGARM_WATCHDOG__ALERT_TO."
         remarks.append(Remark("fault", f"Alerts go to {to}, whose channel is off.", fix))
+    if site.registry:  # without it, a plugin's channel would look misspelt
+        remarks += _unknown_names(site.settings.router, {API, SCHEDULE, *installed, *own})
     return remarks or [Remark("ok", "none is set up")]
+
+
+def _unknown_names(router: RouterSettings, known: set[str]) -> list[Remark]:
+    """A slip here is silent: a channel meant only to be observed would be acted on."""
+    unknown = [("observe", name) for name in router.observe if name not in known]
+    unknown += [
+        ("routes", route.channel)
+        for route in router.routes
+        if not any(fnmatchcase(name, route.channel) for name in known)
+    ]
+    fix = f"The channels that are on: {', '.join(sorted(known))}."
+    return [
+        Remark("warning", f"router.{key} names {name!r}, which matches no channel.", fix, name)
+        for key, name in unknown
+    ]
 
 
 async def outbox(site: Site) -> list[Remark]:

@@ -1,3 +1,4 @@
+from brain.channels.connector import Connector
 from brain.gateway.authority import Authority
 from brain.gateway.server import Gateway
 from brain.vault import Vault
@@ -130,3 +131,25 @@ async def test_a_failing_channel_and_its_stuck_reply_are_faults(brain, settings,
     assert set(found) == {"channels", "outbox"}
     assert "invalid_auth" in found["channels"] and "slack has waited 60 min" in found["outbox"]
     assert "is off" in (await faults(brain, settings({"alert_to": "slack:C1"})))["channels"]
+
+
+async def test_a_plugins_failing_source_is_a_fault(brain, settings):
+    class Pager(Connector):
+        name = "pager"
+
+        def sources(self):
+            return {"pages": None}
+
+    brain.registry.add_channel(Pager())
+    await brain.db.run(channels.record, "pager", "pages", None, "The key has expired.")
+
+    assert "pager: pages: The key has expired." in (await faults(brain, settings()))["channels"]
+
+
+async def test_a_channel_that_the_routers_settings_misname_is_pointed_out(brain, settings):
+    async def noted(**router):
+        return (await faults(brain, settings(router=router), "warning")).get("channels", "")
+
+    assert "observe names 'mail'" in await noted(observe=["mail"])
+    assert "routes names 'git*'" in await noted(routes=[{"router": "work", "channel": "git*"}])
+    assert not await noted(observe=["schedule"], routes=[{"router": "work"}])
