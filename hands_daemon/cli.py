@@ -34,9 +34,7 @@ _Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 @app.command()
 def pair(
-    token: Annotated[
-        str, typer.Argument(metavar="TOKEN", help="From `longarm devices pair NAME`.")
-    ],
+    token: Annotated[str, typer.Argument(help="From `longarm devices pair NAME`.")],
     root: Annotated[
         list[Path] | None,
         typer.Option(
