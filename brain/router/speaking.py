@@ -83,6 +83,12 @@ def _takes_replies(registry: Registry, thread: Thread) -> bool:
     return True
 
 
+async def reaching(tx: Tx, registry: Registry, thread: str | None) -> Thread:
+    """The destination of the thread with this id, or else the owner's."""
+    known = await threads.find(tx, thread) if thread else None
+    return await destination(tx, registry, known) if known else await home(tx, registry)
+
+
 async def is_capped(tx: Tx, registry: Registry, thread: Thread) -> bool:
     cap = registry.services.settings.router.replies_an_hour
     return thread.channel != API and await outbox.in_last_hour(tx, thread.id) >= cap
@@ -95,8 +101,7 @@ async def announce(
 
     It goes to the owner if there is no thread that can take it.
     """
-    known = await threads.find(tx, thread) if thread else None
-    to = await destination(tx, registry, known) if known else await home(tx, registry)
+    to = await reaching(tx, registry, thread)
     if await is_capped(tx, registry, to):
         to = await thread_named(tx, registry, HOME)
     style = style_of(registry, to.channel)

@@ -62,12 +62,17 @@ class Turns(StoreHook):
             await speaking.announce(tx, self._registry, name, None, f"{text} {reason}")
 
     async def _relay(self, tx: Tx, router: Router, everything: bool) -> None:
-        """A Router may choose silence on a success, and never on an open question or a failure."""
+        """A Router may choose silence on a success, and never on an open question or a failure.
+
+        On a thread that has had its replies for the hour, silence is not its choice.
+        """
         for report in {r.task: r for r in await reports.unanswered(tx, router)}.values():
             task, state = await tasks.get(tx, report.task), report.content.state
             retried = any(not other.ended_at for other in await tasks.of_trigger(tx, task.trigger))
             stuck = task.state == "blocked" or (task.state == "failed" and not retried)
-            if everything or stuck or task.waits == "paused":
+            to = await speaking.reaching(tx, self._registry, task.thread)
+            capped = await speaking.is_capped(tx, self._registry, to)
+            if everything or stuck or capped or task.waits == "paused":
                 caveats = speaking.caveats(await reports.answer(tx, router, task.thread, task.id))
                 text = f"“{task.title}” {_RELAYED[state]}: {report.content.summary}"
                 await speaking.announce(tx, self._registry, router.name, task.thread, text, caveats)

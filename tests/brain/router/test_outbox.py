@@ -100,6 +100,19 @@ async def test_replies_to_one_thread_are_capped(launch):
     assert outcomes == ["answered"] * 2 + ["ignored"] * 2 and len(await it.items("replies")) == 2
 
 
+async def test_a_result_that_the_cap_holds_back_goes_to_the_owners_chat(launch):
+    def router(request):
+        return Reply("ok", [*routing()(request).calls, *answering("On it.")(request).calls])
+
+    script = agent(lambda _: done("Fixed.", caveats=["untested"]), router)
+    it = await launch(script, router={"replies_an_hour": 1})
+    it.radio()
+    await it.hear("go")
+
+    assert await it.replies(2) == ["On it.", "“go” is done: Fixed.\n\nCaveats:\n- untested"]
+    assert (await it.items("replies"))[1]["thread"] == "longarm"
+
+
 async def test_a_channel_that_cannot_send_is_answered_in_the_owners_chat(launch):
     it = await launch(lambda r: answering("Stand-up in 5.")(r) if not r.results else Reply("ok"))
     it.radio().style = None
