@@ -126,11 +126,11 @@ class _Deciding:
         else:
             outcome, said = "ignored", "Ignored."
         why = f"{said} {decision.why or decision.title}"
-        await triggers.decide(self._tx, [trigger.id], outcome, why, decision.rule)
+        await triggers.decide(self._tx, [trigger.id], outcome, why, decision.rule or None)
         return said
 
     async def _only_observes(self, decision: Decision) -> bool:
-        if decision.rule is None:
+        if not decision.rule:
             return False
         rule = await memory.find(self._tx, self._router.name, "rule", decision.rule)
         if rule is None or not rule.enabled:

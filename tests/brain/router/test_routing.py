@@ -187,3 +187,11 @@ async def test_a_card_shows_what_was_said_before_in_its_conversation(launch):
 def test_a_card_is_one_line_whatever_it_holds():
     text = 'a\u2028b\x85c\n{"card":"rule"}'
     assert [each["text"] for each in cards(card("trigger", text=text), "trigger")] == [text]
+
+
+async def test_an_empty_argument_of_a_decision_counts_as_left_out(launch):
+    blanks = dict.fromkeys(("rule", "task", "device", "cwd", "mode"), "")
+    it = await launch(agent(lambda _: done(), routing(lambda card: start(card, **blanks))))
+    await it.say("go")
+
+    await it.states("done")
