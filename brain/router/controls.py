@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from brain.agent_schemas import Memo, Name
 from brain.loop.tools import Transact
@@ -41,11 +41,13 @@ class Schedule(Arguments):
     """Where your replies to it will go."""
     cron: Annotated[Line, Field(max_length=200)] | None = None
     """Five fields."""
-    at: datetime | None = None
+    # Its usual schema, `date-time`, would oblige a model to add an offset.
+    at: Annotated[datetime, WithJsonSchema({"type": "string"})] | None = None
     """Once, at this local time, such as 2030-01-31T09:00."""
     online: Line | None = None
     """Once, when this device next comes online."""
     time_zone: TimeZone | None = None
+    """Such as Asia/Seoul, if it is not that of your cards."""
 
 
 class Unschedule(Arguments):

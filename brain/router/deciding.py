@@ -34,6 +34,7 @@ class Decision(Arguments):
     task: Id | None = None
     """For `attach` and `stop`."""
     device: Line | None = None
+    """Like `cwd`, it is the card's by default, or else the usual one."""
     cwd: Line | None = None
     mode: Line | None = None
     silent: bool = False
