@@ -1,7 +1,7 @@
 """Performs one tool call: checks it, runs its tool, and does what the outcome asks."""
 
 import json
-from typing import Any, assert_never
+from typing import Any
 
 import structlog
 from pydantic import ValidationError
@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from brain.failure import Failure
 from brain.loop import wording
 from brain.loop.compaction import clip
+from brain.loop.containing import contained
 from brain.loop.decide import answering, detached_result
 from brain.loop.journal import Interrupted, Journal
 from brain.loop.mode import Mode
@@ -40,7 +41,8 @@ log = structlog.get_logger()
 
 async def run_call(journal: Journal, mode: Mode, call: Call) -> None:
     try:
-        await _perform(journal, call, await _outcome(journal, mode, call))
+        with contained():
+            await _perform(journal, call, await _outcome(journal, mode, call))
     except (Unavailable, Fenced, Interrupted):
         raise
     except Exception as error:
@@ -63,9 +65,11 @@ async def _outcome(journal: Journal, mode: Mode, call: Call) -> Outcome:
         raise ToolError(f"There is no tool {call.call.name!r}. The tools are: {names}.")
     arguments = _arguments(tool, call.call.arguments)
     context = CallContext(journal.claim, journal.state, call)
-    for hook in mode.hooks if not call.subcalls else ():
-        if refusal := await hook.before_call(context):
-            raise ToolError(refusal)
+    if mode.hooks and not call.subcalls:
+        async with journal.interruptible():
+            for hook in mode.hooks:
+                if refusal := await hook.before_call(context):
+                    raise ToolError(refusal)
     if tool.kind == "instant":
         return await tool.run(arguments, context)
     if tool.kind == "once" and not call.started:
@@ -116,7 +120,7 @@ async def _perform(journal: Journal, call: Call, outcome: Outcome) -> None:
             await journal.commit("running_tool")
             await journal.transact("running_tool", outcome.locks, work)
         case _:
-            assert_never(outcome)
+            raise TypeError(f"it returned {type(outcome).__name__}, not a str or another Outcome")
 
 
 def _answer(journal: Journal, call: Call, answer: Answer) -> None:

@@ -9,6 +9,7 @@ import structlog
 from brain.failure import Failure
 from brain.loop.attempts import attempt
 from brain.loop.calls import run_call
+from brain.loop.containing import contained
 from brain.loop.decide import (
     Attempt,
     Detach,
@@ -159,7 +160,8 @@ class Driver:
     async def _ask_hook(self, hook: Hook) -> str | None:
         async with self._journal.interruptible():
             try:
-                text = await hook.turn_stopping(Context(self._session, self._state))
+                with contained():
+                    text = await hook.turn_stopping(Context(self._session, self._state))
                 return text.strip().encode(errors="replace").decode() if text else None
             except Unavailable:
                 raise

@@ -9,6 +9,7 @@ import structlog
 
 from brain.failure import Failure
 from brain.loop.cache import StateCache
+from brain.loop.containing import contained
 from brain.loop.driver import Driver, Pressure
 from brain.loop.journal import Journal
 from brain.loop.mode import StoreHook
@@ -142,7 +143,8 @@ class Worker:
             if state.seq < claim.seq:
                 await self._db.run(catch_up, claim.id, state, claim.seq)
             await journal.load(state)
-            await Driver(self._runtime, journal, pressure).run()
+            with contained():
+                await Driver(self._runtime, journal, pressure).run()
         except (Fenced, Unavailable):
             raise
         except (Failure, NewerEvent) as error:
@@ -155,9 +157,19 @@ class Worker:
 
     async def _pause(self, claim: Claim, reason: str) -> None:
         logger.warning("pausing a session", session=claim.id, reason=reason)
-        hooks = []
-        with suppress(Failure):
-            hooks = [h for h in self._runtime.mode_of(claim.spec).hooks if isinstance(h, StoreHook)]
+        try:
+            with contained():
+                hooks = self._runtime.mode_of(claim.spec).hooks
+                await self._pause_with(
+                    claim, reason, [h for h in hooks if isinstance(h, StoreHook)]
+                )
+        except (Fenced, Unavailable):
+            raise
+        except Exception as error:  # its mode or its hooks may be the very reason
+            logger.warning("pausing it without its hooks", session=claim.id, error=repr(error))
+            await self._pause_with(claim, reason, [])
+
+    async def _pause_with(self, claim: Claim, reason: str, hooks: list[StoreHook]) -> None:
         others = [other for hook in hooks for other in hook.locks(claim)]
         async with self._db.transaction() as tx:
             await leases.hold(tx, claim, [*others, claim.parent or claim.id])
