@@ -76,8 +76,7 @@ class Registry:
 
     def add_tool(self, tool: Tool[Any], *, standard: bool = True) -> None:
         """Unless `standard`, only modes that name it have it."""
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool.name):
-            raise ValueError(f"a tool cannot be named {tool.name!r}: use letters, digits, _ and -")
+        _check_tool(tool)
         _add(self.tools, "tool", tool.name, tool)
         if standard:
             self.standard_tools.append(tool)
@@ -124,7 +123,15 @@ class Registry:
                     "Mend it or uninstall it."
                 ) from error
         for name in self._builders:
-            self.mode(name)
+            try:
+                _check(self.mode(name))
+            except Failure:
+                raise
+            except Exception as error:
+                raise Failure(
+                    f"The mode {name} could not be built: {error!r}\n"
+                    "Mend or uninstall the plugin that adds it."
+                ) from error
 
     def mode_names(self) -> list[str]:
         return [name for name in self._builders if name not in self.internal_modes]
@@ -144,7 +151,24 @@ class Registry:
         return mode
 
 
+def _check(mode: Mode) -> None:
+    """A provider would refuse every request of a mode that fails this."""
+    for tools in (mode.tools, mode.inner_tools):
+        names = [each.name for each in tools]
+        for each in tools:
+            _check_tool(each)
+            if names.count(each.name) > 1:
+                raise ValueError(f"it has two tools named {each.name!r}")
+
+
+def _check_tool(tool: Tool[Any]) -> None:
+    name = tool.spec.name  # this also fails on arguments that JSON Schema cannot describe
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(f"a tool cannot be named {name!r}: use letters, digits, _ and -")
+
+
 def _add(registered: dict[str, Any], what: str, name: str, value: object) -> None:
     if name in registered:
-        raise Failure(f"There is already a {what} named {name!r}. Give this one another name.")
+        a = "an" if what == "adapter" else "a"
+        raise Failure(f"There is already {a} {what} named {name!r}. Give this one another name.")
     registered[name] = value

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import cleandoc
+from inspect import cleandoc, isclass, iscoroutinefunction, signature
 from typing import Any, Generic, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -135,7 +135,14 @@ def tool(
     """Makes a tool of `async def name(arguments: SomeArguments, context)` and its docstring."""
 
     def make(run: Callable[[A, CallContext], Awaitable[Outcome]]) -> Tool[A]:
-        arguments: Any = get_type_hints(run)[run.__code__.co_varnames[0]]
+        parameters = list(signature(run).parameters)
+        arguments: Any = get_type_hints(run).get(parameters[0]) if len(parameters) > 1 else None
+        typed = isclass(arguments) and issubclass(arguments, Arguments)
+        if not (typed and iscoroutinefunction(run)):
+            raise TypeError(
+                f"write the tool as `async def {run.__name__}(arguments: A, context)`, "
+                "where A is a subclass of Arguments"
+            )
         paragraphs = cleandoc(run.__doc__ or "").split("\n\n")
         description = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
         return Tool(name or run.__name__, description, arguments, run, kind)

@@ -58,6 +58,44 @@ async def test_a_plugin_that_cannot_load_is_named(installed, tmp_path, database_
             pass
 
 
+FAULTY = """
+from collections.abc import Callable
+from brain.plugins import Arguments, Mode, tool
+
+class Odd(Arguments):
+    then: Callable
+
+async def odd(arguments: Odd, context): ...
+async def fine(arguments: Arguments, context): ...
+async def loose(text: str, context): ...
+def blocking(arguments: Arguments, context): ...
+
+def register(registry):
+    registry.{}
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("add_tool(tool()(odd))", "plugin example .* JsonSchema"),
+        ("add_tool(tool()(loose))", "plugin example .* subclass of Arguments"),
+        ("add_tool(tool()(blocking))", "plugin example .* `async def blocking"),
+        ("add_mode('m', lambda: registry.tools['gone'])", "mode m .* KeyError"),
+        ("add_mode('m', lambda: Mode('m', '', [tool()(fine)] * 2))", "mode m .* two tools"),
+        ("add_mode('m', lambda: Mode('m', '', [tool(name='a b')(fine)]))", "mode m .* 'a b'"),
+    ],
+)
+async def test_a_tool_or_mode_that_could_never_work_stops_the_start(
+    installed, tmp_path, database_url, line, words
+):
+    rewrite(installed, FAULTY.format(line))
+
+    with pytest.raises(Failure, match=words):
+        async with running(tmp_path, database_url):
+            pass
+
+
 async def test_a_plugin_adds_a_provider_and_its_adapter(installed, tmp_path, database_url, model):
     source = """
 from dataclasses import replace
