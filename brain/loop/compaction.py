@@ -43,9 +43,8 @@ def summary_request(state: State, model: Model) -> Request | None:
     past = _split(state)[0]
     if not past:
         return None
-    room = int(_usable(state, model) * BYTES_A_TOKEN * 0.9)
-    transcript = "\n".join(_fitted([_quoted(message) for message in past], room))
-    message = ev.UserMessage(text=f"{clip(transcript, room)}\n\nWrite the summary now.")
+    transcript = _transcript(past, int(_usable(state, model) * BYTES_A_TOKEN * 0.9))
+    message = ev.UserMessage(text=f"{transcript}\n\nWrite the summary now.")
     return Request(prompt(__package__, "compaction"), (), [message])
 
 
@@ -55,7 +54,9 @@ def compacted(
     assert state.turn
     past, unanswered = _split(state)
     room = max(_usable(state, model) - prefix_tokens(state.config), 500) * BYTES_A_TOKEN
-    summary = reply.text if reply else ""
+    summary = reply.text if reply and reply.stop != "refusal" else ""
+    if not summary.strip():  # asking again could fail for ever, and the past must not just vanish
+        summary = _transcript(past, room // 6)
     standing = [note.shown for note in state.notes.values() if note.shown.strip()]
     work = [f"- {wording.named(work)}: {work.label}" for work in state.detached.values()]
     asked_now = any(message.text == state.request for message in unanswered)
@@ -126,6 +127,10 @@ def _quoted(message: ev.Message) -> str:
             images = " [an image, no longer shown]" * len(message.images)
             text = f"{'error' if message.is_error else 'result'}: {message.text}{images}"
     return "| " + text.replace("\n", "\n| ")
+
+
+def _transcript(past: Sequence[ev.Message], room: int) -> str:
+    return clip("\n".join(_fitted([_quoted(message) for message in past], room)), room)
 
 
 def _recent(past: Sequence[ev.Message], room: int) -> str:

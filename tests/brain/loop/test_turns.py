@@ -299,3 +299,18 @@ async def test_a_message_larger_than_the_window_is_cut_to_its_head_and_tail(brai
     assert await session.endings() == ["completed"] and not model.overflows
     assert "head" in model.requests[-1].said and "tail" in model.requests[-1].said
     assert len((await session.events("user.message"))[0].text) > 300_000
+
+
+@pytest.mark.parametrize("settings", [{"context_window": 8000}])
+@pytest.mark.parametrize(
+    "summary", [Reply(reasoning="Hm.", truncated=True), Reply("I cannot.", stop="content_filter")]
+)
+async def test_when_no_summary_comes_the_past_is_quoted_rather_than_lost(brain, model, summary):
+    model.script = lambda request: Reply("noted") if request.tools else summary
+    session = await brain.session("never touch the cellar")
+    for _ in range(4):
+        await session.send("filler " * 1000)
+
+    assert await session.endings(5) == ["completed"] * 5
+    assert await session.events("history.compacted")
+    assert "never touch the cellar" in model.requests[-1].said
