@@ -101,7 +101,8 @@ def decide(state: State, inbox: Inbox, rules: Rules) -> Action:
     if state.concluded not in (None, "completed", "blocked"):
         return End(state.concluded)
     if state.failures and _model(state, rules) is None:
-        return End("error", state.failures[-1].error)
+        last = state.failures[-1]
+        return End("error", last.error + (wording.NO_FIT if last.kind == "overflow" else ""))
     if inbox and (admission := _admit(state, inbox, rules.inputs_a_step - state.admitted)):
         return admission
     if state.owes_reply and not state.concluded:

@@ -83,6 +83,8 @@ class State:
             case ev.TurnEnded():
                 if self.failures and self.failures[-1].kind == "fatal":
                     self._forget_images()
+                elif self.overflows:  # no guess was proved right, and the settings may be mended
+                    self.window = None
                 self.turn = self.reply = self.concluded = None
                 self.in_step = self.owes_reply = False
                 self.admitted, self.failures, self.overflows = 0, [], 0

@@ -13,6 +13,10 @@ LOST = (
     "Check before you repeat it."
 )
 CONTINUE = "Continue."
+NO_FIT = (
+    " Shortening the history did not help. "
+    "Set LONGARM_CONTEXT_WINDOW to the server's window, or choose a model with a larger one."
+)
 
 _NOT_DONE = {
     "cancelled": "It was cancelled.",

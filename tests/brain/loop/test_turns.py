@@ -314,3 +314,16 @@ async def test_when_no_summary_comes_the_past_is_quoted_rather_than_lost(brain, 
     assert await session.endings(5) == ["completed"] * 5
     assert await session.events("history.compacted")
     assert "never touch the cellar" in model.requests[-1].said
+
+
+async def test_a_window_that_no_guess_fitted_is_forgotten_with_the_turn(brain, model):
+    model.window = 100
+    session = await brain.session("go")
+    [ended] = await session.logged("turn.ended")
+    assert ended.reason == "error" and "LONGARM_CONTEXT_WINDOW" in ended.detail
+
+    model.window, long = 1_000_000, "word " * 5000
+    await session.send(long)
+
+    assert await session.endings(2) == ["error", "completed"]
+    assert long in model.requests[-1].said
