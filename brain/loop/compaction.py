@@ -58,14 +58,13 @@ def compacted(
     if not summary.strip():  # asking again could fail for ever, and the past must not just vanish
         summary = _transcript(past, room // 6)
     standing = [note.shown for note in state.notes.values() if note.shown.strip()]
-    work = [f"- {wording.named(work)}: {work.label}" for work in state.detached.values()]
     asked_now = any(message.text == state.request for message in unanswered)
     sections = {
         "The request being worked on": "" if asked_now else clip(state.request, room // 10),
         "Summary so far": clip(summary, room // 6),
         "Standing notes": "\n\n".join(_fitted([*standing, *recaps], room // 6)),
         "Still running; results will arrive as messages, so do not start these again": clip(
-            "\n".join(work), room // 10
+            wording.still_running(state.detached.values()), room // 10
         ),
         "The latest messages": _recent(past, room // 6),
     }

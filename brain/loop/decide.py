@@ -156,7 +156,9 @@ def _with_open_calls(state: State, inbox: Inbox, rules: Rules) -> Action:
 def _interruption(call: Call) -> str | None:
     if call.work:
         return None
-    return wording.INTERRUPTED if call.subcalls else wording.OVERTAKEN
+    if not call.subcalls:
+        return wording.OVERTAKEN
+    return wording.interrupted([sub.work for sub in call.subcalls if sub.work and not sub.result])
 
 
 def _start_turn(state: State, inbox: Inbox, rules: Rules) -> Action:

@@ -1,12 +1,13 @@
 """What the loop itself tells a model about work that it started."""
 
+from collections.abc import Iterable, Sequence
+
 from session_store.events import Work
 from session_store.inbox import ChildEnded, JobEnded
 
 CANCELLED = "The turn was cancelled before this call ran."
 CANCELLED_WORK = "The turn was cancelled, and this was told to stop. Part of it may have run."
 FORKED = "This session was forked here, so the call's result went to the original."
-INTERRUPTED = "Interrupted by a new message. Calls that it had already made have taken effect."
 OVERTAKEN = "Not run: a new message came while it waited for the calls before it."
 LOST = (
     "The worker stopped during this call, so it may or may not have taken effect. "
@@ -55,6 +56,21 @@ def detached(work: Work) -> str:
     return (
         f"Still queued or running as {named(work)}. Do not start it again or poll for it: "
         "its result will arrive as a message, even if you end your turn now."
+    )
+
+
+def still_running(work: Iterable[Work]) -> str:
+    return "\n".join(f"- {named(each)}: {each.label}" for each in work)
+
+
+def interrupted(work: Sequence[Work]) -> str:
+    """For a script, whose calls the model never sees."""
+    text = "Interrupted by a new message. Calls that it had finished have taken effect."
+    if not work:
+        return text
+    return (
+        f"{text} These are still queued or running, and their results will arrive as messages, so "
+        f"do not start them again:\n{still_running(work)}"
     )
 
 

@@ -127,3 +127,18 @@ async def test_a_busy_script_holds_up_no_other_session_and_can_be_cancelled(brai
     await busy.cancel()
 
     assert await busy.endings() == ["cancelled"]
+
+
+async def test_a_script_that_a_steer_ends_names_the_jobs_that_carry_on(brain, model):
+    laptop = await brain.device()
+    model.script = steps(call("run_code", code="await bash(command='deploy')"))
+    session = await brain.session("go", mode="code")
+    order = await laptop.next_order()
+
+    await session.send("any news?", "steer")
+    await session.endings()
+    await laptop.report(order.job, text="deployed")
+
+    await session.endings(2)
+    assert f"{order.job}: deploy" in model.requests[1].results[0]
+    assert "deployed" in model.requests[2].news
