@@ -19,6 +19,10 @@ NO_FIT = (
     "Set LONGARM_CONTEXT_WINDOW to the server's window, or choose a model with a larger one."
 )
 
+_PAUSED = (
+    "[The subagent {} is paused. If the owner resumes it, it carries on and its answer arrives as "
+    "a message, so stop it before you do its work another way.]"
+)
 _NOT_DONE = {
     "cancelled": "It was cancelled.",
     "expired": "It expired before it could start.",
@@ -32,6 +36,8 @@ def ending(ended: JobEnded | ChildEnded) -> tuple[str, bool]:
     if isinstance(ended, ChildEnded):
         if ended.reason == "completed":
             return ended.text or "(no answer)", False
+        if ended.reason == "paused":
+            return f"{_PAUSED.format(ended.child)}\n{ended.text}", True
         return f"[It ended early: {ended.reason}]\n{ended.text}".rstrip(), True
     result = ended.result
     if ended.state != "done":
@@ -76,6 +82,6 @@ def interrupted(work: Sequence[Work]) -> str:
 
 def news(work: Work, ended: JobEnded | ChildEnded) -> str:
     text = with_pointer(ending(ended)[0], ended)
-    return (
-        f"[The {named(work)} ({work.label}) has ended. This is its result, not a person.]\n{text}"
-    )
+    paused = isinstance(ended, ChildEnded) and ended.reason == "paused"
+    what = "has stalled. This is a notice" if paused else "has ended. This is its result"
+    return f"[The {named(work)} ({work.label}) {what}, not a person.]\n{text}"

@@ -172,6 +172,7 @@ async def test_a_childs_pause_answers_its_parent(brain, model, laptop, delegatin
 
     assert await session.endings() == ["completed"]
     assert "it keeps crashing" in model.requests[-1].results[0]
+    assert f"{child} is paused" in model.requests[-1].results[0]
 
 
 async def test_taint_reaches_a_childs_jobs(brain, laptop, delegating):
