@@ -6,9 +6,10 @@ from brain.loop.mode import request_of
 from brain.loop.runtime import Runtime
 from brain.loop.state import State
 from session_store import events as ev
-from session_store import log, sessions
+from session_store import inbox, log, sessions
 from session_store.database import Tx
 from session_store.errors import Conflict, NotFound
+from session_store.ids import new_id
 
 PAGE = 500
 
@@ -30,7 +31,12 @@ async def fork(tx: Tx, session: str, at_seq: int | None) -> str:
     if at_seq > source.seq:
         raise Conflict(f"The log ends at {source.seq}, so there is no event {at_seq} to fork at.")
     state = await state_at(tx, session, at_seq)
-    return await sessions.fork(tx, source, at_seq, closing_a_fork(state, session))
+    copy = await sessions.fork(tx, source, at_seq, closing_a_fork(state, session))
+    if state.detached:  # its history promises their results
+        text = f"{wording.LEFT_BEHIND}\n{wording.still_running(state.detached.values())}"
+        notice = inbox.Message(id=new_id("inp"), text=text, kind="inject", source="fork")
+        await inbox.deliver(tx, copy, notice)
+    return copy
 
 
 def closing_a_fork(state: State, source: str) -> list[ev.Event]:

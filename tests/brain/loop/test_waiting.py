@@ -140,6 +140,19 @@ async def test_a_fork_closes_open_calls_and_leaves_the_job_to_the_original(brain
     assert model.requests[2].results == ["for the original"]
 
 
+async def test_a_fork_is_told_to_expect_nothing_of_a_job_in_the_background(brain, model, laptop):
+    model.script = steps(call("bash", command="make", background=True))
+    original = await brain.session("go")
+    await original.endings()
+
+    fork = Session(brain.db, await brain.db.transact(replay.fork, original.id, None))
+    assert await fork.status() == "idle"
+    await fork.send("and now?")
+
+    await fork.endings(2)
+    assert "expect no result" in model.requests[-1].news and ": make" in model.requests[-1].news
+
+
 async def test_a_childs_answer_is_its_parents_result_and_its_spending_counts(
     brain, model, laptop, delegating
 ):
