@@ -129,6 +129,30 @@ async def cancel(tx: Tx, session: str, keep_inbox: bool = False) -> None:
     await jobs.stop(tx, [row["id"] for row in awaited])
 
 
+async def tree(tx: Tx, session: str) -> list[str]:
+    """It and all its descendants, in the order in which they are locked."""
+    rows = await tx.rows(
+        """WITH RECURSIVE tree (id) AS (
+            SELECT id FROM sessions WHERE id = $1 UNION ALL
+            SELECT c.id FROM tree t, LATERAL (
+                SELECT id FROM sessions WHERE parent = t.id OFFSET 0) c)
+        SELECT id FROM tree ORDER BY id""",
+        session,
+    )
+    return [row["id"] for row in rows]
+
+
+async def halt(tx: Tx, session: str) -> None:
+    """Cancels it and all its descendants, and stops their jobs, in the background or not."""
+    ids = await tree(tx, session)
+    await tx.execute("SELECT FROM sessions WHERE id = ANY ($1) ORDER BY id FOR NO KEY UPDATE", ids)
+    for id_ in ids:
+        await inbox.deliver(tx, id_, inbox.Cancel())
+    await detach(tx, ids)
+    rows = await tx.rows("SELECT id FROM jobs WHERE session = ANY ($1) AND ended_at IS NULL", ids)
+    await jobs.stop(tx, [row["id"] for row in rows])
+
+
 async def change_model(tx: Tx, session: str, model: str) -> None:
     await inbox.deliver(tx, session, inbox.ModelChanged(model=model))
     spec = (await get(tx, session)).spec.model_copy(update={"model": model})

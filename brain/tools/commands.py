@@ -53,6 +53,8 @@ def register(registry: Registry) -> None:
     @tool("instant")
     async def job_output(arguments: JobOutput, context: CallContext) -> Outcome:
         """Read what a job has written, while it runs or after it ended."""
+        if _is_session(arguments.job):
+            raise ToolError("A subagent has no output to read. Its answer arrives as a message.")
         job = await services.db.run(_own_job, arguments.job, context)
         if job.ended_at and not (job.result.truncated and job.result.output_bytes):
             code = "" if job.result.exit_code is None else f", exit code {job.result.exit_code}"
@@ -70,12 +72,16 @@ def register(registry: Registry) -> None:
     @tool("instant")
     async def job_stop(arguments: JobStop, context: CallContext) -> Outcome:
         """Stop a job or a subagent that is still queued or running, with all that it started."""
-        work = context.state.detached.get(arguments.job)
-        child = work is not None and work.kind == "child"
+        # One that has answered may have left jobs running, so it need not be among the open work.
+        child = _is_session(arguments.job)
+        if child:
+            found = await services.db.run(sessions.get, arguments.job)
+            if found.parent != context.session.id:
+                raise ToolError(f"{arguments.job} is not a subagent of this session.")
 
         async def stop(tx: Tx) -> Answer:
             if child:
-                await sessions.cancel(tx, arguments.job)
+                await sessions.halt(tx, arguments.job)
             elif (job := await _own_job(tx, arguments.job, context)).ended_at:
                 return Answer(f"It had already ended: {job.state}.")
             else:
@@ -86,6 +92,10 @@ def register(registry: Registry) -> None:
 
     for made in (bash, job_output, job_stop):
         registry.add_tool(made)
+
+
+def _is_session(id_: str) -> bool:
+    return id_.startswith("ses_")
 
 
 async def _own_job(tx: Tx, id_: str, context: CallContext) -> jobs.Job:

@@ -28,7 +28,8 @@ def register(registry: Registry) -> None:
     @tool("instant")
     async def subagent(arguments: Subagent, context: CallContext) -> Outcome:
         """Give a separate piece of work to a fresh agent with your tools, and get its answer.
-        Several in one reply run in parallel, on the same files."""
+        Several in one reply run in parallel, on the same files. They do not wait for the reply's
+        other calls."""
         own, state = context.session.spec, context.state
         request, started = _started(state)
         if own.depth >= MAX_DEPTH:

@@ -1,13 +1,8 @@
 """Deletes for good: one session on request, or whatever is older than a retention setting."""
 
-from session_store import topics
+from session_store import sessions, topics
 from session_store.database import Tx
 from session_store.errors import Conflict, NotFound
-
-_TREE = """WITH RECURSIVE tree (id) AS (
-    SELECT id FROM sessions WHERE id = $1 UNION ALL
-    SELECT c.id FROM tree t, LATERAL (SELECT id FROM sessions WHERE parent = t.id OFFSET 0) c)
-    SELECT id FROM tree ORDER BY id"""
 
 
 async def delete_session(tx: Tx, session: str, idle_days: float = 0) -> None:
@@ -20,7 +15,7 @@ async def delete_session(tx: Tx, session: str, idle_days: float = 0) -> None:
         raise NotFound(f"There is no session {session}.")
     if root["parent"]:
         raise Conflict(f"{session} is part of {root['parent']}. Delete that session instead.")
-    tree = [row["id"] for row in await tx.rows(_TREE, session)]
+    tree = await sessions.tree(tx, session)
     states = await tx.rows(
         """
         SELECT worker IS NOT NULL
@@ -30,7 +25,7 @@ async def delete_session(tx: Tx, session: str, idle_days: float = 0) -> None:
         tree,
         idle_days,
     )
-    if any(row[0] for row in states) or len(await tx.rows(_TREE, session)) != len(tree):
+    if any(row[0] for row in states) or await sessions.tree(tx, session) != tree:
         raise Conflict(f"{session} is still at work. Cancel it first, or wait.")
     if job := await tx.value(
         "SELECT id FROM jobs WHERE session = ANY ($1) AND ended_at IS NULL LIMIT 1", tree

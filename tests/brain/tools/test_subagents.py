@@ -1,6 +1,9 @@
 import threading
 
+import pytest
+
 from brain.tools import subagents
+from session_store import jobs
 from tests.support import eventually
 from tests.support.model import Reply, call, steps
 
@@ -66,3 +69,34 @@ async def test_one_in_the_background_can_be_stopped(brain, model):
 
     assert await child.endings() == ["cancelled"]
     released.set()
+
+
+@pytest.mark.parametrize("then", [call("bash", command="wait"), Reply("It is running.")])
+async def test_stopping_one_stops_its_jobs_in_the_background_even_once_it_has_answered(
+    brain, model, then
+):
+    await brain.device()
+    parent = steps(call("subagent", task="dig", background=bool(then.calls)))
+    child = steps(call("bash", command="serve", background=True), then)
+    model.script = lambda request: (child if is_child(request) else parent)(request)
+    session = await brain.session("go")
+    await session.endings()
+    digger = type(session)(brain.db, (await session.events("work.started"))[0].work.id)
+    started = await digger.logged("work.started", 1 + len(then.calls))
+
+    parent = steps(None, None, call("job_stop", job=digger.id))
+    await session.send("stop it")
+
+    await session.endings(2)
+    for event in started:
+        assert (await brain.db.run(jobs.get, event.work.id)).state == "cancelled"
+
+
+async def test_a_session_that_is_no_subagent_of_its_own_cannot_be_stopped(brain, model):
+    other = await brain.session()
+    model.script = steps(call("job_stop", job=other.id), call("job_output", job=other.id))
+
+    await (await brain.session("go")).endings()
+
+    stop, output = model.requests[-1].results
+    assert "not a subagent of this session" in stop and "no output to read" in output
