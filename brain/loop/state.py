@@ -235,6 +235,9 @@ class State:
             for image in message.images:
                 self.tokens += IMAGE_TOKENS
                 self.size += len(image.data)
+        elif type(message) is ev.AssistantMessage:
+            self.size += sum(len(call.arguments) for call in message.tool_calls)
+            self.size += len(str(message.opaque)) if message.opaque else 0
 
 
 def prefix_tokens(config: ev.Configured) -> int:
