@@ -24,7 +24,7 @@ from pydantic_settings import (
 )
 
 from brain.failure import Failure
-from brain.settings.base import Address, Folder, Limits, split_address
+from brain.settings.base import Address, Folder, Limits, Site, expanded, split_address
 from brain.settings.channels import ChannelSettings
 from brain.settings.magentic import MagenticSettings
 from brain.settings.operations import RetentionSettings, TracingSettings
@@ -49,6 +49,8 @@ class Settings(BaseSettings):
         env_ignore_empty=True,
         extra="forbid",
         use_attribute_docstrings=True,
+        str_strip_whitespace=True,  # a secret made from a file often ends in a line break
+        allow_inf_nan=False,
     )
 
     home: Folder = Field(default_factory=lambda: user_data_path("longarm", appauthor=False))
@@ -65,7 +67,7 @@ class Settings(BaseSettings):
     """The owner's API token, for server and CLI. `up` makes one; `serve` needs it."""
     url: str | None = None
     """Where the CLI connects; the local server by default."""
-    public_url: str | None = None
+    public_url: Site | None = None
     """The base of links, and the one host name served besides loopback."""
     http_addr: Address = "127.0.0.1:7420"
     """Where the API and the health routes listen."""
@@ -143,7 +145,7 @@ def load_settings(*, trust_folder: bool = False) -> Settings:
     if path == _HERE and not (trust_folder or os.environ.get("LONGARM_CONFIG")):
         _refuse_powers(values)
     try:
-        return Settings(**values)
+        return Settings(**{key: value for key, value in values.items() if value != ""})
     except SettingsError:
         names = [name for name in os.environ if _is_bad_json(name)]
         raise Failure(
@@ -180,9 +182,9 @@ def _refuse_powers(values: dict[str, Any]) -> None:
 def config_path() -> Path | None:
     """`LONGARM_CONFIG`, else `longarm.toml` in the current folder, else in `LONGARM_HOME`."""
     if named := os.environ.get("LONGARM_CONFIG"):
-        return Path(named).expanduser()
+        return expanded(named)
     home = os.environ.get("LONGARM_HOME") or user_data_path("longarm", appauthor=False)
-    places = (_HERE, Path(home).expanduser() / "longarm.toml")
+    places = (_HERE, expanded(home) / "longarm.toml")
     return next((place for place in places if place.is_file()), None)
 
 

@@ -80,3 +80,45 @@ def test_a_file_that_is_merely_in_the_folder_cannot_redirect(folder, monkeypatch
 def test_a_file_in_the_folder_may_name_a_server_on_this_machine(folder):
     (folder / "longarm.toml").write_text('model_base_url = "http://127.0.0.1:8080/v1"')
     assert load_settings().model_base_url == "http://127.0.0.1:8080/v1"
+
+
+def test_line_breaks_around_a_value_are_no_part_of_it(monkeypatch):
+    monkeypatch.setenv("LONGARM_MODEL", "ollama:a\r")
+    monkeypatch.setenv("LONGARM_SECRET_KEY", "k" * 32 + "\n")
+    monkeypatch.setenv("LONGARM_HTTP_ADDR", "127.0.0.1:80\n")
+    monkeypatch.setenv("LONGARM_CHANNELS__WEBHOOK__CI__SECRET", "hunter2\n")
+
+    settings = load_settings()
+
+    assert (settings.model, settings.http_addr) == ("ollama:a", "127.0.0.1:80")
+    assert settings.secret_key.get_secret_value() == "k" * 32
+    assert settings.channels.webhook["ci"].secret.get_secret_value() == "hunter2"
+
+
+def test_a_value_left_empty_is_not_set(folder, monkeypatch):
+    (folder / "mine.toml").write_text('token = ""\nhttp_addr = ""\npublic_url = ""')
+    monkeypatch.setenv("LONGARM_CONFIG", "mine.toml")
+    assert load_settings().model_fields_set == {"home"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("LONGARM_PUBLIC_URL", "longarm.example.com"),
+        ("LONGARM_PUBLIC_URL", "https://[::1"),
+        ("LONGARM_PUBLIC_URL", "https://longarm.example.com:port"),
+        ("LONGARM_HTTP_ADDR", "127.0.0.1:0"),
+        ("LONGARM_PUBLIC_DEVICE_ADDR", "https://longarm.example.com:7421"),
+        ("LONGARM_FOREGROUND_SECONDS", "inf"),
+        ("LONGARM_DAILY_BUDGET__COST", "inf"),
+    ],
+)
+def test_a_value_that_could_never_work_is_refused_by_name(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(Failure, match=f"^The setting {name} is wrong"):
+        load_settings()
+
+
+def test_the_home_of_an_unknown_user_is_a_name_like_any_other(folder, monkeypatch):
+    monkeypatch.setenv("LONGARM_HOME", "~.longarm")
+    assert load_settings().home == folder / "~.longarm"
