@@ -40,6 +40,14 @@ _HARMLESS = re.compile(
     r"\w*model|model_api_key|model_stall_seconds|context_window|default_device|daily_budget|"
     r"foreground_seconds|drain_seconds|worker_slots|database_connections|log_level|secret_key|token"
 )
+# Pydantic's own words for these name Python's types.
+_FAULTS = {
+    "missing": "it is missing",
+    "model_type": "it is a table of settings, not one value; docs/reference.md lists them",
+    "list_type": 'write it as a list, such as ["a", "b"]',
+    "frozen_set_type": 'write it as a list, such as ["a", "b"]',
+    "string_type": "write it as text, in quotes",
+}
 
 
 class Settings(BaseSettings):
@@ -191,13 +199,24 @@ def config_path() -> Path | None:
 def _explain(error: ValidationError, path: Path | None) -> str:
     first = error.errors()[0]
     parts = [str(part) for part in first["loc"]]
-    name = "LONGARM_" + "__".join(parts).upper()
-    if path and name not in os.environ:
-        name = f"{'.'.join(parts)} in {path} (or {name})"
-    if first["type"] != "extra_forbidden":
-        fault = first["msg"].removeprefix("Value error, ").rstrip(".")
-        if fault.startswith("it is "):
-            return f"The setting {name} {fault.removeprefix('it ')}."
-        return f"The setting {name} is wrong: {fault}."
-    near = difflib.get_close_matches(parts[-1], Settings.model_fields, 1) if len(parts) == 1 else []
-    return f"{name} is not a setting. " + (f"Did you mean {near[0]}?" if near else "Remove it.")
+    name = variable = "LONGARM_" + "__".join(parts).upper()
+    if path and variable not in os.environ:
+        name = f"{'.'.join(parts)} in {path}"
+    if first["type"] == "extra_forbidden":
+        return f"{name} is not a setting. {_instead_of(parts)}"
+    if name != variable and not any(isinstance(part, int) for part in first["loc"]):
+        name = f"{name} (or {variable})"
+    fault = _FAULTS.get(first["type"]) or first["msg"].removeprefix("Value error, ").rstrip(".")
+    if fault.startswith("it is "):
+        return f"The setting {name} {fault.removeprefix('it ')}."
+    return f"The setting {name} is wrong: {fault}."
+
+
+def _instead_of(parts: list[str]) -> str:
+    if len(parts) > 1:
+        return "`longarm doctor` names the nearest one."
+    key = parts[0].lower().removeprefix("longarm_")
+    if key.endswith("_api_key") and key != "model_api_key":
+        return "Put it in the environment, or name it model_api_key."
+    near = difflib.get_close_matches(key, Settings.model_fields, 1)
+    return f"Did you mean {near[0]}?" if near else "Remove it."

@@ -39,6 +39,10 @@ def test_the_environment_wins_over_a_file_saved_on_windows(folder, monkeypatch):
         (b'secret_key = "hunter2"', "32"),
         (b"\n\nmodel = ", "line 3|end of document"),
         ('model = "x"'.encode("utf-16"), "UTF-8"),
+        (b'LONGARM_MODEL = "x"', "^LONGARM_MODEL in longarm.toml is not .* Did you mean model"),
+        (b'OPENAI_API_KEY = "hunter2"', "Put it in the environment"),
+        (b"daily_budget = 5", "is a table of settings"),
+        (b"[daily_budget]\ncots = 5", "daily_budget.cots in longarm.toml is not .* doctor"),
         (b'_env_file = "x"', "not a setting"),
     ],
 )
