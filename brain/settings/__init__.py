@@ -38,7 +38,7 @@ _HERE = Path("longarm.toml")
 _LOOPBACK = re.compile(r"(\w+://([^/@?#\\]*@)?)?(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/[^?#]*)?$")
 _HARMLESS = re.compile(
     r"\w*model|model_api_key|model_stall_seconds|context_window|default_device|daily_budget|"
-    r"foreground_seconds|drain_seconds|worker_slots|database_connections|log_level|secret_key|token"
+    r"foreground_seconds|drain_seconds|worker_slots|database_connections|log_level"
 )
 # Pydantic's own words for these name Python's types.
 _FAULTS = {

@@ -49,7 +49,7 @@ def test_the_environment_wins_over_a_file_saved_on_windows(folder, monkeypatch):
 def test_a_fault_in_the_file_is_named(folder, content, words):
     (folder / "longarm.toml").write_bytes(content)
     with pytest.raises(Failure, match=words) as failure:
-        load_settings()
+        load_settings(trust_folder=True)
     assert "hunter2" not in str(failure.value)
 
 
@@ -67,6 +67,8 @@ def test_a_variable_that_should_be_json_is_named(monkeypatch):
         'url = "http://localhost@example.org"',
         'database_url = "postgresql://localhost/db?host=example.org"',
         'home = "."',
+        'token = "known to whoever wrote the file"',
+        'secret_key = "known to whoever wrote this file, too"',
         'http_addr = "0.0.0.0:7420"',
         'modes_dir = "."',
         '[mcp.helper]\nurl = "http://127.0.0.1"',
