@@ -1,13 +1,16 @@
 """`longarm jobs`."""
 
 import sys
+import time
 from typing import Annotated
 
 import typer
 
-from brain.cli.connection import connect
+from brain.cli.approvals import Approver
+from brain.cli.connection import Connection, connect
 from brain.cli.listing import AsJson, Last, group, say_json, show_list, show_table
 from brain.cli.terminal import note, say
+from brain.client.transport import RESUME_SECONDS, is_passing
 from brain.failure import Failure
 from brain.schemas import Job
 
@@ -65,7 +68,7 @@ async def show(id: str, as_json: AsJson = False) -> None:
 async def wait(id: str) -> int:
     """Wait for a job to end, print its output and exit with its code."""
     async with connect("stack") as connection:
-        return show_outcome(await connection.client.finished(id))
+        return show_outcome(await ending(connection, await connection.client.job(id)))
 
 
 @jobs.command()
@@ -75,6 +78,42 @@ async def cancel(id: str) -> None:
         await connection.client.cancel_job(id)
         job = await connection.client.job(id, wait=2)
     note(f"The job is {_state(job)}." if job.ended_at else f"It ends when {job.device} answers.")
+
+
+async def ending(connection: Connection, job: Job) -> Job:
+    """Waits for the job, saying what holds it up. It outlasts a restart of the server."""
+    client, approver, said, heard_at = connection.client, Approver(connection), "", time.monotonic()
+    try:
+        while job.ended_at is None:
+            try:
+                job = await client.job(job.id, wait=1)
+                approver.update([job.approval] if job.approval else [])
+                news = "" if job.ended_at else await _obstacle(connection, job)
+                heard_at = time.monotonic()
+            except Failure as failure:
+                if not is_passing(failure):
+                    raise
+                if time.monotonic() - heard_at > RESUME_SECONDS:
+                    raise Failure(
+                        f"Lost the server at {client.url}. The job stands, so do not repeat it.\n"
+                        f"For its outcome: longarm jobs wait {job.id}"
+                    ) from None
+                news = f"Lost the server; trying again. Job {job.id} is not affected."
+            if said != (said := news) and said:
+                note(said)
+    finally:
+        approver.update([])
+    return job
+
+
+async def _obstacle(connection: Connection, job: Job) -> str:
+    device = await connection.client.device(job.device)
+    if device and not device.online:
+        return f"{job.device} is offline; job {job.id} waits for it"
+    if device and job.state == "queued":
+        why = f"{job.device} is paused" if device.paused else "other work is ahead"
+        return f"{why}; job {job.id} is queued"
+    return ""
 
 
 def show_outcome(job: Job) -> int:

@@ -7,11 +7,9 @@ from typing import Annotated
 import typer
 
 from brain.cli import workplace
-from brain.cli.approvals import Approver
-from brain.cli.connection import Connection, connect
-from brain.cli.jobs import show_outcome
+from brain.cli.connection import connect
+from brain.cli.jobs import ending, show_outcome
 from brain.cli.terminal import note, say
-from brain.schemas import Job
 
 
 async def run(
@@ -45,31 +43,9 @@ async def run(
             connection.keep_running()
             return 0
         try:
-            return show_outcome(await _wait(connection, job))
+            return show_outcome(await ending(connection, job))
         except asyncio.CancelledError:
             await connection.client.cancel_job(job.id)
             note(f"\nJob {job.id} is being cancelled.")
             await connection.client.job(job.id, wait=2)  # an on-demand stack stops after this
             raise
-
-
-async def _wait(connection: Connection, job: Job) -> Job:
-    client, approver, said = connection.client, Approver(connection), ""
-    try:
-        while (job := await client.job(job.id, wait=1)).ended_at is None:
-            approver.update([job.approval] if job.approval else [])
-            if said != (said := await _obstacle(connection, job)) and said:
-                note(said)
-    finally:
-        approver.update([])
-    return job
-
-
-async def _obstacle(connection: Connection, job: Job) -> str:
-    device = await connection.client.device(job.device)
-    if device and not device.online:
-        return f"{job.device} is offline; job {job.id} waits for it"
-    if device and job.state == "queued":
-        why = f"{job.device} is paused" if device.paused else "other work is ahead"
-        return f"{why}; job {job.id} is queued"
-    return ""

@@ -21,6 +21,7 @@ from brain.schemas import Activity, Delta, Event, Page, Problem
 M = TypeVar("M", bound=BaseModel)
 
 PAGE = 1000
+RESUME_SECONDS = 300
 _PASSING = {429, 502, 503, 504}
 # The read limit is above both the longest wait for a job and the gap between a stream's pings.
 _TIMEOUT = httpx2.Timeout(45, connect=5)
@@ -48,6 +49,15 @@ class Disconnected:
 Update = Event | Delta | Activity | Disconnected
 
 
+def is_passing(failure: Failure) -> bool:
+    """Whether the same request may succeed later."""
+    return (
+        failure.status in _PASSING
+        if isinstance(failure, ApiError)
+        else isinstance(failure, Unreachable)
+    )
+
+
 def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
@@ -62,7 +72,12 @@ def path(*parts: str | int) -> str:
 
 class Transport:
     def __init__(
-        self, url: str, token: str, *, retry_seconds: float = 5, resume_seconds: float = 300
+        self,
+        url: str,
+        token: str,
+        *,
+        retry_seconds: float = 5,
+        resume_seconds: float = RESUME_SECONDS,
     ) -> None:
         """A request is retried for `retry_seconds`, and a broken stream for `resume_seconds`."""
         base = parse_url(url)
@@ -193,7 +208,7 @@ class Transport:
     def _passing(self, error: httpx2.RequestError | ApiError) -> Failure:
         """The failure to report if trying again does not help. Raises one that cannot pass."""
         if isinstance(error, ApiError):
-            if error.status not in _PASSING:
+            if not is_passing(error):
                 raise error
             return error
         return Unreachable(

@@ -8,7 +8,9 @@ import pytest
 
 from brain.cli.hands_source import source_from
 from tests.support import require
+from tests.support.machine import BIN
 from tests.support.model import Reply, call, steps
+from tests.support.terminal import Terminal
 
 
 def test_run_prints_the_output_and_exits_with_the_code(longarm, server):
@@ -17,6 +19,18 @@ def test_run_prints_the_output_and_exits_with_the_code(longarm, server):
     assert longarm("run", "laptop", "--", "printf", "%s|", "a b", "$HOME").out == "a b|$HOME|"
     assert longarm("run", "laptop", "--cwd", "/no/such/folder", "--", "true").code == 1
     assert "lapotp" in longarm("run", "lapotp", "--", "true").err
+
+
+def test_run_outlasts_a_restart_of_the_server(stack):
+    replica, laptop = stack.replica(), stack.device(start=False)
+    command = [BIN / "longarm", "run", "laptop", "--", "echo $((6 * 7)); exit 3"]
+    with Terminal(command, stack.env, stack.folder) as screen:
+        screen.expect("laptop is offline")
+        replica.kill()
+        screen.expect("Lost the server")
+        replica.start()
+        laptop.start()
+        assert screen.exit_code() == 3 and "42\r\n" in screen.text
 
 
 def test_a_detached_job_can_be_listed_cancelled_and_waited_for(longarm, server):
