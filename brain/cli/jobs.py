@@ -117,13 +117,16 @@ async def _obstacle(connection: Connection, job: Job) -> str:
 
 
 def show_outcome(job: Job) -> int:
-    """Prints an ended job's output and returns its exit code. Raises Failure if it has none."""
+    """Prints an ended job's output and returns its exit code. Raises Failure if it failed."""
     if job.state == "done" and job.exit_code is not None:
         is_mid_line = job.output[-1:] not in ("", "\n")
         say(job.output, end="\n" if is_mid_line and sys.stdout.isatty() else "")
         if job.truncated:
             note(f"The middle of {job.output_bytes:,} bytes of output is left out.")
         return job.exit_code if job.exit_code >= 0 else 128 - job.exit_code
+    if job.state == "done" and not job.is_error:  # not a command, so it has no code
+        say(job.output.rstrip())
+        return 0
     outcome = "failed" if job.state == "done" else f"is {job.state}"
     if job.output_bytes:
         say(job.output.rstrip())
@@ -132,4 +135,6 @@ def show_outcome(job: Job) -> int:
 
 
 def _state(job: Job) -> str:
-    return f"{job.state} (exit {job.exit_code})" if job.exit_code else job.state
+    if job.exit_code:
+        return f"{job.state} (exit {job.exit_code})"
+    return "done (failed)" if job.state == "done" and job.is_error else job.state

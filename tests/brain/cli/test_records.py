@@ -43,6 +43,20 @@ def test_a_detached_job_can_be_listed_cancelled_and_waited_for(longarm, server):
     assert job not in longarm("jobs", "list", "--open", "--json").out
 
 
+def test_a_job_with_no_exit_code_shows_whether_it_failed(longarm, server):
+    (server.laptop.root / "there.txt").write_text("some words\n")
+    server.model.script = steps(call("read", path="there.txt"), call("read", path="absent.txt"))
+    session = server.session("read both")
+    session.endings()
+    there, absent = (event["data"]["work"]["id"] for event in session.events("work.started"))
+
+    waited = longarm("jobs", "wait", there)
+    assert waited.code == 0 and "some words" in waited.out
+    assert longarm("jobs", "wait", absent).code == 1
+    assert "failed" in longarm("jobs", "show", absent).out
+    assert "failed" not in longarm("jobs", "show", there).out
+
+
 def test_a_session_can_be_shown_exported_replayed_and_forked(longarm, server):
     server.model.script = steps(call("bash", command="echo $((6 * 7))"), Reply("It is 42."))
     session = server.session("work it out")
