@@ -22,7 +22,7 @@ async def chat(
     if not is_interactive():
         raise Failure("`longarm chat` needs a terminal. In a script, use `longarm ask`.")
     async with connect("stack" if model else "model") as connection:
-        if session or mode or model:
+        if session is not None or mode or model:
             opened = await open_session(connection, session, device, mode, model)
             await SessionChat(connection, opened, ChatScreen()).run()
             latest = await connection.client.session(opened.id)

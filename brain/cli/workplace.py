@@ -6,11 +6,14 @@ from brain.cli.connection import Connection
 from brain.cli.prompts import confirm, is_interactive
 from brain.cli.terminal import note
 from brain.embedded.home import LOCAL
+from brain.failure import Failure
 from hands_daemon import policy_file
 
 
 async def choose(connection: Connection, device: str | None) -> tuple[str | None, str | None]:
     """The device and the working folder. None leaves either to the server."""
+    if device == "":  # as from a variable that is not set, which must not mean this machine
+        raise Failure("The device's name is empty. `longarm devices` lists them.")
     named = device or connection.settings.default_device or LOCAL
     if not (connection.is_local and named == LOCAL and await connection.client.device(LOCAL)):
         return device, None

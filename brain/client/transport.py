@@ -66,6 +66,8 @@ def is_loopback(host: str) -> bool:
 
 def path(*parts: str | int) -> str:
     """Each part stays one segment, whatever it holds."""
+    if "" in parts:
+        raise Failure("An id or a name is empty. If it came from a variable, check that it is set.")
     segments = (quote(str(part), safe="", errors="replace").replace(".", "%2E") for part in parts)
     return "/".join(("/v1", *segments))
 

@@ -83,6 +83,15 @@ def test_an_id_that_names_nothing_is_a_plain_failure(longarm, server, id):
     assert (done.code, done.out) == (1, "") and len(done.err.splitlines()) <= 2
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [("sessions", "show", ""), ("ask", "--session", "", "hi"), ("ask", "--device", "", "hi")],
+)
+def test_an_empty_id_or_device_is_named_as_the_fault(longarm, server, arguments):
+    done = longarm(*arguments)
+    assert (done.code, done.out) == (1, "") and "is empty" in done.err
+
+
 def test_a_token_works_within_its_scopes_until_it_is_revoked(longarm, server, monkeypatch):
     token = longarm("tokens", "new", "dashboard", "--scopes", "read").out.strip()
     listed = longarm("tokens").out
