@@ -28,8 +28,7 @@ async def run(
     """It waits for an offline device, prints the output, and exits with the command's code.
     Ctrl-C cancels the job."""
     async with connect("stack") as connection:
-        if cwd is None:
-            _, cwd = await workplace.choose(connection, device)
+        _, cwd = await workplace.choose(connection, device, cwd)
         job = await connection.client.create_job(
             device,
             command[0] if len(command) == 1 else shlex.join(command),

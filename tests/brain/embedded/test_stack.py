@@ -114,6 +114,10 @@ def test_up_revives_its_children_and_loses_nothing_to_a_kill(user, tmp_path):
     daemon.kill()
     postgres.kill()
     assert user.run("run", "local", "--", "pwd") == f"{user.project}\n"
+    here = [BIN / "longarm", "run", "local", "--cwd", "..", "--", "pwd"]
+    (below := user.project / "a" / "b").mkdir(parents=True)
+    with Terminal(here, user.env, below) as screen:
+        screen.expect(f"{below.parent}\r\n")
 
     command = "echo once >> marks; until [ -e go ]; do sleep 0.1; done; echo finished"
     job = user.run("run", "local", "--detach", "--", command).strip()
