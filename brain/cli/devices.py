@@ -12,6 +12,7 @@ from brain.cli.keys import load_key
 from brain.cli.listing import AsJson, group, show_list
 from brain.cli.terminal import note, say
 from brain.client.transport import is_loopback
+from brain.embedded.home import LOCAL
 from brain.failure import Failure
 from brain.schemas import DEVICE_NAME, Device
 from brain.settings import split_address
@@ -54,6 +55,8 @@ async def pair(
     if not re.fullmatch(DEVICE_NAME, name):
         raise Failure("A device's name is up to 63 letters, digits, dots and dashes, as in my-mac.")
     async with connect("server") as connection:
+        if name == LOCAL and connection.is_local and connection.home.hands.exists():
+            raise Failure(f"{LOCAL} is this machine, which `up` pairs itself. Pick another name.")
         key = load_key(connection.home)
         pairing = await connection.client.create_pairing(name)
     options = ["--root", root, "--trust", trust]

@@ -107,6 +107,7 @@ def test_up_revives_its_children_and_loses_nothing_to_a_kill(user, tmp_path):
     up = user.start("up", "--trust", "full")
     assert "ready" in up.stdout.readline()
     assert "already runs" in user.start("up").communicate()[1]
+    assert "another name" in user.start("devices", "pair", "local").communicate()[1]
     children = psutil.Process(up.pid).children()
     [daemon] = [child for child in children if "hands_daemon" in child.cmdline()]
     [postgres] = [child for child in children if child.name() == "postgres"]
