@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from brain.cli.terminal import note
@@ -85,7 +86,11 @@ def _start(settings: Settings, home: Home, need: Need) -> str:
 
         Models(settings).default()
     _mention("Starting Longarm…")
-    return on_demand.start(home, python_module("brain.cli.background"))
+    is_first = not home.hands.exists()
+    url = on_demand.start(home, python_module("brain.cli.background"))
+    if is_first:
+        _mention(f"It may change files in {Path.cwd()}, a root in {home.hands / 'policy.toml'}.")
+    return url
 
 
 async def _open_records(settings: Settings, held: AsyncExitStack) -> str:
@@ -100,7 +105,7 @@ async def _open_records(settings: Settings, held: AsyncExitStack) -> str:
 
 
 def _mention(text: str) -> None:
-    """Explains a pause to a person. A script's stderr keeps to what went wrong."""
+    """For a person only. A script's stderr keeps to what went wrong."""
     if sys.stderr.isatty():
         note(text)
 

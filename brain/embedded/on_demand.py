@@ -1,5 +1,6 @@
 """A stack in the background, shared by the commands that need one and stopped by the last."""
 
+import re
 import subprocess
 
 from brain.embedded.home import Home
@@ -24,7 +25,7 @@ def start(home: Home, command: list[str]) -> str:
     assert stack.stdout
     with stack.stdout as report:
         first: str = report.readline()
-        if first.startswith("http://"):
+        if re.fullmatch(r"http://\S+\n", first):  # a reason may begin with the URL too
             return first.strip()
         reason = (first + report.read()).strip()
     stack.wait()

@@ -109,9 +109,8 @@ async def run_stack(
         on_ready(client.url, device)
         if not options.on_demand:  # only now, so that it does not slow the start
             watchdog.start()
-            running.push_async_callback(
-                asyncio.to_thread, watchdog.stop
-            )  # first, or it would alert
+            # It stops first, or it would alert.
+            running.push_async_callback(asyncio.to_thread, watchdog.stop)
         while not await _is_set_within(stop, 1):
             await _revive(postgres, local, watchdog)
             if turn := home.try_turn():

@@ -11,7 +11,9 @@ import threading
 import psutil
 import pytest
 
+from brain.embedded import on_demand
 from brain.embedded.home import Home
+from brain.failure import Failure
 from tests.support import free_port, require, until
 from tests.support.machine import BIN, clean_environment, end_processes_in, processes_in
 from tests.support.model import Reply, call
@@ -152,6 +154,17 @@ def test_a_taken_port_is_reported_and_leaves_nothing_running(user):
         said = asking.communicate(timeout=120)[1]
     assert asking.returncode == 1 and str(port) in said and "Traceback" not in said
     assert not processes_in(user.home.folder)
+
+
+def test_a_reason_that_begins_with_a_url_is_not_taken_for_a_start(tmp_path):
+    with pytest.raises(Failure, match="answered 500"):
+        on_demand.start(Home(tmp_path), ["echo", "http://127.0.0.1:7420 answered 500."])
+
+
+def test_the_first_start_says_which_folder_it_may_change(user):
+    with Terminal([BIN / "longarm", "ask", "hello"], user.env, user.project) as screen:
+        screen.expect(f"may change files in {user.project}")
+        assert screen.exit_code() == 0
 
 
 def test_the_demo_needs_no_key_and_leaves_nothing_behind(tmp_path):
