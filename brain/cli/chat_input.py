@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from brain.cli.approvals import Question
 from brain.cli.chat_screen import ChatScreen
 from brain.cli.connection import Connection
+from brain.client.transport import is_passing
 from brain.failure import Failure
 
 
@@ -48,7 +49,14 @@ class ChatApprovals:
         if id in self._seen:
             return
         self._seen.add(id)
-        question = await Question.fetch(self._connection, id)
+        try:
+            question = await Question.fetch(self._connection, id)
+        except Failure as failure:
+            if is_passing(failure):  # so that it is shown once the server is back
+                self._seen.remove(id)
+                raise
+            self._screen.line(f"Approval {id}: {failure}", "fg:ansired")
+            return
         number = str(len(self._questions) + 1)
         self._questions[number] = question
         self._screen.line("\nApproval needed:", "bold fg:ansiyellow")

@@ -1,10 +1,13 @@
 import json
 import stat
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support import until
+from brain.cli.chat_input import ChatApprovals
+from brain.client import Client, Unreachable
+from tests.support import free_port, until
 from tests.support.machine import BIN
 from tests.support.model import Reply, call, steps
 
@@ -102,3 +105,11 @@ def test_chat_approves_by_number(terminal, server, with_key):
         screen.type("/approve 1\r")
         screen.expect("Finished.")
         assert "allowed-42" in screen.text
+
+
+async def test_chat_asks_again_for_an_approval_that_it_could_not_fetch():
+    async with Client(f"http://127.0.0.1:{free_port()}", "token", retry_seconds=0) as client:
+        approvals = ChatApprovals(SimpleNamespace(client=client), None)
+        for _ in range(2):
+            with pytest.raises(Unreachable):
+                await approvals.show("apr_1")
