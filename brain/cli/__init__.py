@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperGroup
 
 from brain.cli.errors import explain
-from brain.cli.terminal import note
+from brain.cli.terminal import note, say
 
 # Name, where it is in this package, summary. It is a function, or a `group()` of them. A function
 # may be async, and may return an exit code.
@@ -74,6 +74,7 @@ root = _Root(
     name="longarm",
     help="One always-on agent that works on your own machines, even the ones that are asleep.",
     commands=dict.fromkeys(COMMANDS, TyperGroup()),  # for suggestions after a typing error
+    epilog="`longarm --version` prints the version.",
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
@@ -81,6 +82,11 @@ root = _Root(
 
 def run(arguments: list[str]) -> int:
     """Returns the exit code."""
+    if arguments == ["--version"]:
+        from importlib.metadata import version
+
+        say(f"longarm {version('longarm')}")
+        return 0
     try:
         result = root.main(arguments or ["--help"], "longarm", standalone_mode=False)
         if isinstance(result, Coroutine):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -14,6 +15,11 @@ def test_help_imports_no_command_and_no_heavy_library():
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "approvals" in shown
     assert not {"pydantic", "rich", "httpx2", "asyncio", "grpc"} & set(shown.split())
+
+
+def test_it_tells_its_version(longarm):
+    done = longarm("--version")
+    assert (done.code, done.out) == (0, f"longarm {version('longarm')}\n")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
