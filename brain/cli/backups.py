@@ -172,7 +172,10 @@ def _new_file(path: Path) -> Iterator[IO[bytes]]:
         raise Failure(f"{path} exists already. Name a new file.")
     if not path.parent.is_dir():
         raise Failure(f"There is no folder {path.parent}. Make it first.")
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".longarm-backup-")
+    try:
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".longarm-backup-")
+    except OSError as error:
+        raise Failure(f"Cannot write {path}: {error.strerror}. Name a file elsewhere.") from None
     try:
         with open(descriptor, "wb") as file:
             yield file

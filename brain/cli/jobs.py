@@ -37,7 +37,7 @@ async def list_(
             "ACTION": lambda job: job.label,
         },
         as_json,
-        "There are no jobs.",
+        "No job matches." if device or open else "There are no jobs.",
     )
 
 

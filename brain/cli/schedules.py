@@ -15,6 +15,13 @@ from brain.cli.terminal import note, say
 schedules = group()
 
 
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter("write a date and a time, as in 2030-01-31T09:00.") from None
+
+
 def _next(schedule: Schedule) -> str:
     if schedule.paused:
         return "paused"
@@ -48,10 +55,15 @@ async def add(
     cron: Annotated[str | None, typer.Option(help="Five fields, as in '0 9 * * MON'.")] = None,
     at: Annotated[
         datetime | None,
-        typer.Option(parser=datetime.fromisoformat, metavar="TIME", help="As in 2030-01-31T09:00."),
+        typer.Option(parser=_time, metavar="TIME", help="As in 2030-01-31T09:00."),
     ] = None,
     online: Annotated[str | None, typer.Option(help="When this device next comes online.")] = None,
-    time_zone: Annotated[str | None, typer.Option(help="As in Europe/Paris.")] = None,
+    time_zone: Annotated[
+        str | None,
+        typer.Option(
+            help="As in Europe/Paris. By default router.time_zone, which is UTC until you set it."
+        ),
+    ] = None,
     thread: Annotated[str | None, typer.Option(help="Where replies go.")] = None,
     router: Router = "main",
 ) -> None:
@@ -68,7 +80,8 @@ async def add(
     async with connect() as connection:
         made = await connection.client.create_schedule(new)
     say(made.id)
-    note(f"It fires {_next(made)}, if Longarm is running, or else when it next is.")
+    late = ", or at the next start if Longarm is not running then" if made.next_at else ""
+    note(f"It fires {_next(made)}{late}.")
 
 
 @schedules.command()

@@ -31,10 +31,10 @@ async def list_(
             "UPDATED": lambda s: s.updated_at,
             "STATUS": lambda s: s.status,
             "DEVICE": lambda s: s.device,
-            "TITLE": lambda s: s.title,
+            "TITLE": lambda s: "(a Router)" if s.mode == "router" else s.title,
         },
         as_json,
-        "There are no sessions.",
+        "No session is paused." if paused else "There are no sessions.",
     )
 
 

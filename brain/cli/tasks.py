@@ -38,7 +38,7 @@ async def list_(
             "TITLE": lambda task: task.title,
         },
         as_json,
-        "There are no tasks. Ask for something in `longarm chat`.",
+        "No task is live." if live else "There are no tasks. Ask for something in `longarm chat`.",
     )
 
 

@@ -32,8 +32,8 @@ async def usage(
         as_json,
         "No model was called in that time.",
     )
-    if len(rows) > 1 and not as_json:
-        say(f"{money(sum(row.cost for row in rows))} in all")
+    if len(rows) > 1 and not as_json and (cost := sum(row.cost for row in rows)):
+        say(f"{money(cost)} in all")
 
 
 def _cached(row: UsageRow) -> str:

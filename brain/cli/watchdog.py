@@ -65,7 +65,7 @@ async def ask(
     text: Annotated[str, typer.Argument(help="Such as: why did the last task fail?")],
     session: SessionOption = None,
 ) -> None:
-    """Ask why something happened, or for a change to the Router's rules and notes."""
+    """Ask why something happened, or for a change of rules or notes."""
     if not text.strip():
         raise Failure('There is nothing to ask. Try: longarm watchdog ask "what failed today?"')
     async with connect("server") as connection:

@@ -50,6 +50,10 @@ def test_rules_notes_and_schedules_are_kept_from_the_command_line(server, longar
     assert "2090-07-01 09:00 Asia/Seoul" in longarm("schedules").out
     assert server.items("/v1/schedules")[0]["next_at"] == "2090-07-01T00:00:00Z"
     assert longarm("schedules", "remove", made).code == 0
-    for wrong, said in (("--at", "--at"), ("--cron", "five fields"), ("--online", "no device")):
+    for wrong, said in (
+        ("--at", "2030-01-31T09:00"),
+        ("--cron", "five fields"),
+        ("--online", "no device"),
+    ):
         refused = longarm("schedules", "add", "x", wrong, "soon")
         assert refused.code and said in refused.err and len(refused.err.splitlines()) <= 2
