@@ -111,8 +111,8 @@ class Intake:
         """Triggers that a task of this locked Router will not deal with, and no other has."""
         for trigger in returned:
             name = router.name if trigger.trusted else self._addressed(trigger.event, None).router
-            if trigger.event.channel == SCHEDULE and trigger.event.only_subscribers:
-                name = None  # the task's own timer
+            if _is_a_tasks_timer(trigger.event):
+                name = None
             if name is None:
                 await triggers.reroute(tx, _dropped(trigger, f"{why} No Router may have it."))
                 continue
@@ -145,7 +145,7 @@ class Intake:
             router=router or self._router_for(event),
             route="router",
             why="",
-            observe=event.channel in self._settings.observe,
+            observe=event.channel in self._settings.observe and not _is_a_tasks_timer(event),
             event=event,
         )
         if event.drop:
@@ -238,6 +238,10 @@ async def _keep_threads(tx: Tx, heard: Sequence[Trigger]) -> None:
     intruding = [t for t in heard if t.route == "direct" and not t.trusted]
     await threads.keep(tx, [_thread(t.event) for t in intruding], readdress=False)
     await threads.keep(tx, [_thread(t.event) for t in heard if t.trusted or t.route != "direct"])
+
+
+def _is_a_tasks_timer(event: Incoming) -> bool:
+    return event.channel == SCHEDULE and event.only_subscribers
 
 
 def _thread(event: Incoming) -> Thread:

@@ -234,13 +234,14 @@ async def test_stopping_a_task_stops_its_background_job(launch):
     assert [job["state"] for job in await it.items("jobs")] == ["cancelled"]
 
 
-async def test_a_timer_keeps_a_task_alive_and_wakes_it(launch):
+@pytest.mark.parametrize("observed", [[], ["schedule"]])
+async def test_a_timer_keeps_a_task_alive_and_wakes_it(launch, observed):
     def work(request):
         if "look again" in request.said:
             return done("Looked.")
         return steps(call("set_timer", seconds=1, text="look again"))(request)
 
-    it = await launch(agent(work))
+    it = await launch(agent(work), router={"observe": observed})
     await it.say("watch the build")
 
     assert await it.replies() == ["Looked."]
