@@ -39,17 +39,20 @@ class Intake:
         self._registry = registry
         self._settings = registry.services.settings.router
         self._waiting: list[_Submission] = []
-        self._turn = asyncio.Lock()
+        self._committing: asyncio.Task[None] | None = None
 
     async def submit(self, events: Sequence[Incoming]) -> list[Trigger]:
         """Committed on return. Whatever arrives during one commit shares the next."""
         mine: _Submission = (events, asyncio.get_running_loop().create_future())
         self._waiting.append(mine)
-        async with self._turn:
-            while not mine[1].done():
-                await self._commit(self._waiting[:SUBMISSIONS_AT_ONCE])
-                self._waiting = [waiting for waiting in self._waiting if not waiting[1].done()]
-        return mine[1].result()
+        if self._committing is None or self._committing.done():
+            self._committing = asyncio.create_task(self._commit_all())
+        return await asyncio.shield(mine[1])
+
+    async def _commit_all(self) -> None:
+        while group := self._waiting[:SUBMISSIONS_AT_ONCE]:
+            del self._waiting[:SUBMISSIONS_AT_ONCE]
+            await self._commit(group)
 
     async def _commit(self, group: Sequence[_Submission]) -> None:
         try:
