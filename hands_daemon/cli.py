@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from hands_daemon import VERSION
 from hands_daemon.failure import HandsError
 from hands_daemon.home import default_home, is_occupied, set_paused
 from hands_daemon.identity import load_identity, set_address
@@ -30,6 +31,15 @@ service_app = typer.Typer(
 app.add_typer(service_app, name="service")
 
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if version:
+        print(f"longarm-hands {VERSION}")
+        raise typer.Exit
 
 
 @app.command()

@@ -1,5 +1,6 @@
 import json
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -20,6 +21,10 @@ def hands(unpaired, monkeypatch, capsys):
         return stop.value.code or capsys.readouterr().out
 
     return run
+
+
+def test_the_version_is_the_package_s(hands):
+    assert hands("--version") == f"longarm-hands {version('longarm')}\n"
 
 
 async def test_pair_says_what_no_pinned_key_means_and_a_second_daemon_exits(gateway, unpaired):
