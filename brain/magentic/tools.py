@@ -156,7 +156,7 @@ def _stopping_specialists(state: State, answer: Answer) -> Outcome:
 
     async def stop(tx: Tx) -> Answer:
         for child in busy:
-            await sessions.cancel(tx, child)
+            await sessions.halt(tx, child)
         return replace(answer, events=[*answer.events, *(WorkEnded(id=child) for child in busy)])
 
     return Transact(stop, busy) if busy else answer

@@ -46,10 +46,9 @@ _SELECT = """SELECT id, created_at, ended_at, router, session, trigger, thread, 
             AND (thread = t.thread OR thread NOT LIKE 'schedule:%')
         ORDER BY since, thread) AS threads
     FROM tasks t """
-_TREE = """WITH RECURSIVE tree (id, parent) AS (
+_ABOVE = """WITH RECURSIVE tree (id, parent) AS (
     SELECT id, parent FROM sessions WHERE id = $1 UNION ALL
-    SELECT s.id, s.parent FROM tree JOIN sessions s ON {}) """
-_BELOW, _ABOVE = _TREE.format("s.parent = tree.id"), _TREE.format("s.id = tree.parent")
+    SELECT s.id, s.parent FROM tree JOIN sessions s ON s.id = tree.parent) """
 
 
 def _task(row: Row) -> Task:
@@ -197,7 +196,7 @@ async def end(tx: Tx, id_: str, state: Ending) -> None:
 
 async def halt(tx: Tx, task: Task) -> None:
     """Stops its subagents and every job of theirs and its own, detached or not."""
-    tree = sorted(row["id"] for row in await tx.rows(_BELOW + "SELECT id FROM tree", task.session))
+    tree = await sessions.tree(tx, task.session)
     for child in tree[1:]:
         await sessions.cancel(tx, child)
     rows = await tx.rows("SELECT id FROM jobs WHERE ended_at IS NULL AND session = ANY ($1)", tree)

@@ -8,6 +8,7 @@ from brain.failure import Failure
 from brain.loop import replay
 from brain.magentic.team import team_of
 from brain.settings.magentic import MagenticSettings
+from session_store import jobs
 from session_store.values import Budget
 from tests.support import eventually
 from tests.support.crashing import crash_around_every_commit
@@ -222,15 +223,19 @@ async def test_a_steer_is_heard_at_once_and_the_detached_answer_is_kept(
 
 async def test_the_answer_stops_a_specialist_that_is_still_at_work(brain, play, asked):
     released = threading.Event()
-    play(rounds=[progress(), SATISFIED], specialists=[lambda _: released.wait(30) and Reply("x")])
+    work = [call("bash", command="x", background=True), lambda _: released.wait(30) and Reply("x")]
+    play(rounds=[progress(), SATISFIED], specialists=work)
+    await brain.device()
     session = await brain.session("Dig a pond.", mode="magentic")
-    await eventually(lambda: asked("specialist"))
+    await eventually(lambda: len(asked("specialist")) == 2)
 
     await session.send("Never mind.", "steer")
 
     assert await session.endings() == ["completed"]
     child = Session(brain.db, (await session.events("work.started"))[0].work.id)
     assert await child.endings() == ["cancelled"]
+    job = (await child.events("work.started"))[0].work.id
+    assert (await brain.db.run(jobs.get, job)).state == "cancelled"
     assert "Stopped before it had answered: coder: Dig." in await answer_of(session)
     released.set()
 
