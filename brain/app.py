@@ -79,7 +79,8 @@ async def serve(
         async with asyncio.TaskGroup() as tasks:
             loops = [heartbeat.run(), bus.run(), clock.run()]
             loops += [gateway.run()] if gateway else []
-            loops += [worker.run(), _warm(runtime.models)] if "worker" in roles else []
+            loops += [worker.run()] if "worker" in roles else []
+            loops += [_warm(runtime.models if "worker" in roles else None)]
             running = [tasks.create_task(loop) for loop in loops]
             serving = tasks.create_task(http.serve([http_socket]))
             log.info("ready", roles=sorted(roles), http=settings.http_addr, replica=bus.replica)
@@ -146,9 +147,10 @@ def _dial(settings: Settings, db: Database) -> Dial | None:
     return partial(postgres.dial, db.url)
 
 
-async def _warm(models: Models) -> None:
-    with suppress(Failure):  # a replica with no model still runs jobs
-        await models.warm(models.default())
+async def _warm(models: Models | None) -> None:
+    if models:
+        with suppress(Failure):  # a replica with no model still runs jobs
+            await models.warm(models.default())
     gc.collect()
     gc.freeze()  # the imported modules would otherwise be traversed by every full collection
 

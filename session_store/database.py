@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -77,6 +77,11 @@ class Tx:
         """Returns the command's tag."""
         with _outages():
             return await self._connection.execute(sql, *arguments)
+
+    async def execute_each(self, sql: str, arguments: Iterable[Sequence[object]]) -> None:
+        """Once for each row of arguments, in one round trip."""
+        with _outages():
+            await self._connection.executemany(sql, arguments)
 
 
 async def connect(url: str) -> "asyncpg.Connection[Row]":

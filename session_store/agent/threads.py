@@ -128,7 +128,8 @@ async def neighbours(tx: Tx, triggers: Sequence[str], count: int) -> dict[str, l
     """For each trigger, what was said last before it, leaving out what its Router may not see."""
     rows = await tx.rows(
         """
-        SELECT t.id, n.id, n.preview FROM triggers t, LATERAL (
+        SELECT t.id, n.id, n.preview FROM unnest($1::text[]) g (id),
+        LATERAL (SELECT * FROM triggers WHERE id = g.id OFFSET 0) t, LATERAL (
             (SELECT id, preview, created_at FROM (
                 SELECT * FROM triggers WHERE place = t.place AND serial < t.serial
                 ORDER BY serial DESC LIMIT $2 * 4) recent
@@ -137,7 +138,7 @@ async def neighbours(tx: Tx, triggers: Sequence[str], count: int) -> dict[str, l
             (SELECT id, preview, created_at FROM replies WHERE place = t.place AND router = t.router
             ORDER BY serial DESC LIMIT $2)
             ORDER BY created_at DESC, id DESC LIMIT $2) n
-        WHERE t.id = ANY ($1) ORDER BY n.created_at, n.id""",
+        ORDER BY n.created_at, n.id""",
         triggers,
         count,
     )

@@ -132,11 +132,9 @@ async def page(
 
 
 async def shown(tx: Tx, ids: Sequence[str], seqs: Sequence[int]) -> None:
-    await tx.execute(
-        """UPDATE triggers t SET seq = g.seq, tries = tries + 1
-        FROM unnest($1::text[], $2::integer[]) g (id, seq) WHERE t.id = g.id AND t.id = ANY ($1)""",
-        ids,
-        seqs,
+    """Row by row: a join's plan, made while the table was small, would go on scanning it."""
+    await tx.execute_each(
+        "UPDATE triggers SET seq = $2, tries = tries + 1 WHERE id = $1", zip(ids, seqs, strict=True)
     )
 
 
