@@ -54,4 +54,5 @@ def _fault(fault: Mapping[str, Any]) -> str:
         return f"The body is not JSON: {fault['ctx']['error']} at character {fault['loc'][-1]}"
     if isinstance(fault.get("input"), bytes):
         return "Send the body as JSON, with `Content-Type: application/json`"
-    return f"{'.'.join(map(str, fault['loc'][1:] or fault['loc']))}: {fault['msg']}"
+    where = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
+    return f"{where}: {fault['msg'].removeprefix('Value error, ')}"

@@ -89,7 +89,7 @@ async def _reply(tx: Tx, registry: Registry, router: Router, said: Reply, state:
     id_ = await outbox.add(tx, to, text, author="router", router=router.name)
     # Passing on a report is no answer to a trigger that came in beside it.
     if ids and not any(report.owed for report in answered):
-        await triggers.decide(tx, ids, "answered", f"Answered in {id_}.")
+        await triggers.decide(tx, ids, "answered", "The Router answered it.")
     where = f" on {to.id}" if to.id != thread.id and not router.strangers else ""
     return Answer(f"Sent as {id_}{where}{', with the caveats' if text != said.text else ''}.")
 

@@ -20,8 +20,8 @@ ABOUT_SETTINGS = """\
 Each variable is also a key in `longarm.toml`, in lower case and without `LONGARM_`; `__` opens a
 table. The environment wins. The file is the one that `LONGARM_CONFIG` names, else the one in the
 current folder, else the one in `LONGARM_HOME`. One that is merely in the current folder may have
-come with a repository, so except under `serve` and `migrate` it may set only models, limits, keys
-and addresses on this machine."""
+come with a repository, so except under `serve` and `migrate` it may set only models, a model's
+key, limits and addresses on this machine."""
 
 
 def table(head, rows):

@@ -72,7 +72,7 @@ async def list_rules(
     return Page(items=[schemas.Rule.model_validate(rule) for rule in found])
 
 
-@router.put("/rules/{name}")
+@router.put("/rules/{name:path}")
 async def put_rule(api: User, of: Named, name: Name, body: schemas.RuleChange) -> schemas.Change:
     async with api.db.transaction() as tx:
         await routers.locked(tx, of)
@@ -83,7 +83,7 @@ async def put_rule(api: User, of: Named, name: Name, body: schemas.RuleChange) -
         return schemas.Change.model_validate(await memory.put(tx, of, "rule", name, entry, OWNER))
 
 
-@router.delete("/rules/{name}", status_code=204)
+@router.delete("/rules/{name:path}", status_code=204)
 async def remove_rule(api: User, of: Named, name: Name) -> None:
     await api.db.transact(memory.put, of, "rule", name, None, OWNER)
 
@@ -97,13 +97,13 @@ async def list_notes(
     return Page(items=[schemas.Note.model_validate(note) for note in found])
 
 
-@router.put("/notes/{name}")
+@router.put("/notes/{name:path}")
 async def put_note(api: User, of: Named, name: Name, body: schemas.NoteChange) -> schemas.Change:
     change = await api.db.transact(memory.put, of, "note", name, Entry(text=body.text), OWNER)
     return schemas.Change.model_validate(change)
 
 
-@router.delete("/notes/{name}", status_code=204)
+@router.delete("/notes/{name:path}", status_code=204)
 async def remove_note(api: User, of: Named, name: Name) -> None:
     await api.db.transact(memory.put, of, "note", name, None, OWNER)
 

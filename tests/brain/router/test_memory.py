@@ -106,6 +106,7 @@ async def test_bad_requests_are_refused_with_the_reason(launch):
         ("POST", "triggers", {"text": "x", "device": "lptop"}, "device"),
         ("PUT", "rules/new", {"enabled": False}, "needs its text"),
         ("PUT", "notes/x", {"text": "x" * 5000}, "4000"),
+        ("PUT", "notes/home/pets", {"text": "x"}, "name: "),
         ("POST", "tasks/tsk_1/stop", None, "no task"),
         ("POST", "schedules", {"text": "x"}, "exactly one"),
         ("POST", "schedules", {"text": "x", "cron": "61 * * * *"}, "five fields"),
