@@ -35,6 +35,8 @@ def run(settings: dict[str, Any]) -> int:
     name = f"longarm-{os.urandom(8).hex()}"
     _remove_when_gone(name)
     labels = {_LABEL: str(os.getuid())}
+    if os.path.sameopenfile(1, 2):  # the engine carries the two apart, which would lose their order
+        settings["entrypoint"][:0] = ["bash", "-c", 'exec "$@" 2>&1', "bash"]
     container = client.containers.create(name=name, labels=labels, **settings, **_LOCKED_DOWN)
     signal.signal(signal.SIGTERM, lambda *_: _stop(container))
     streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}

@@ -108,3 +108,8 @@ async def test_a_persistent_shell_is_confined_and_a_cancelled_command_ends(gatew
         return (await shell("rm -f beat; sleep 0.2; ls beat")).result.exit_code
 
     await eventually(beat_has_stopped)
+
+
+async def test_output_and_errors_keep_their_order(confined):
+    result = await confined.run("for n in {1..200}; do echo out $n; echo err $n >&2; done")
+    assert result.text == "".join(f"out {n}\nerr {n}\n" for n in range(1, 201))
