@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from contextlib import suppress
 from typing import Annotated
 
@@ -11,6 +10,7 @@ import typer
 from brain.cli import workplace
 from brain.cli.connection import Connection, connect
 from brain.cli.following import follow, mention_open_work
+from brain.cli.prompts import piped
 from brain.cli.terminal import note, say
 from brain.client import Client
 from brain.failure import Failure
@@ -36,7 +36,7 @@ async def ask(
 ) -> None:
     """The answer goes to stdout and progress to stderr. It exits with 0 only if the turn
     completed. Ctrl-C cancels the turn."""
-    given = sys.stdin.buffer.read(MAX_BODY_BYTES + 1) if text == "-" else os.fsencode(text)
+    given = piped().read(MAX_BODY_BYTES + 1) if text == "-" else os.fsencode(text)
     if len(given) > MAX_BODY_BYTES:
         raise Failure(f"The text is over {MAX_BODY_BYTES >> 20} MB. Name a file to read instead.")
     text = given.decode("utf-8-sig", errors="replace")

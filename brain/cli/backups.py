@@ -12,6 +12,7 @@ from typing import IO, Annotated
 
 import typer
 
+from brain.cli.prompts import piped
 from brain.cli.terminal import count, note, say
 from brain.embedded import on_demand
 from brain.embedded.finding import located
@@ -188,7 +189,7 @@ def _new_file(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _seekable(path: Path) -> Iterator[IO[bytes]]:
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as source:
+    with piped() if str(path) == "-" else path.open("rb") as source:
         if source.seekable():
             yield source
         else:

@@ -1,15 +1,24 @@
-"""Questions for the person at the terminal."""
+"""Input from the person at the terminal, or from a pipe."""
 
 import asyncio
 import os
 import sys
 import termios
+from typing import BinaryIO
 
 from brain.cli.terminal import note
+from brain.failure import Failure
 
 
 def is_interactive() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def piped() -> BinaryIO:
+    """What an argument of `-` reads."""
+    if sys.stdin is None:
+        raise Failure("`-` reads from stdin, which is closed.")
+    return sys.stdin.buffer
 
 
 async def answer(question: str) -> str:

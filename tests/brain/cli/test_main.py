@@ -86,3 +86,10 @@ def test_migrate_applies_each_migration_once(longarm, monkeypatch, database_url)
     monkeypatch.setenv("LONGARM_DATABASE_URL", database_url)
     assert longarm("migrate").out.startswith("Applied ")
     assert longarm("migrate").out == "The database is up to date.\n"
+
+
+@pytest.mark.parametrize("command", ["ask", "restore"])
+def test_a_dash_with_stdin_closed_says_so(longarm, monkeypatch, command):
+    monkeypatch.setattr("sys.stdin", None)
+    done = longarm(command, "-")
+    assert (done.code, done.out) == (1, "") and "stdin, which is closed" in done.err
